@@ -1,0 +1,11 @@
+# Fails if a file under FOLDER includes a folder of src/ that is not in ALLOWED.
+file(GLOB_RECURSE files ${FOLDER}/*.h ${FOLDER}/*.cc)
+foreach(file IN LISTS files)
+  file(STRINGS ${file} includes REGEX "^#include \"[a-z]+/")
+  foreach(include IN LISTS includes)
+    string(REGEX MATCH "\"([a-z]+)/" match "${include}")
+    if(NOT CMAKE_MATCH_1 IN_LIST ALLOWED)
+      message(FATAL_ERROR "${file} may not depend on ${CMAKE_MATCH_1}/, a higher layer")
+    endif()
+  endforeach()
+endforeach()

@@ -1,0 +1,53 @@
+# Each folder of src/ is a library that links the folders declared before it.
+
+set(LAKEGATE_LAYERS "")
+set(LAKEGATE_STANDARD_HEADERS
+    <algorithm> <chrono> <condition_variable> <expected> <format> <functional> <map> <memory>
+    <mutex> <optional> <ranges> <set> <span> <string> <thread> <unordered_map> <unordered_set>
+    <variant> <vector> <nlohmann/json.hpp>)
+
+set(empty_source ${CMAKE_BINARY_DIR}/generated/empty.cc)
+file(CONFIGURE OUTPUT ${empty_source} CONTENT "")
+add_library(pch_standard OBJECT ${empty_source})
+target_precompile_headers(pch_standard PRIVATE ${LAKEGATE_STANDARD_HEADERS})
+add_library(pch_arrow OBJECT ${empty_source})
+target_precompile_headers(pch_arrow PRIVATE ${LAKEGATE_STANDARD_HEADERS} <arrow/api.h>)
+
+# add_layer(NAME [ARROW] [LIBRARIES ...]); ARROW precompiles Arrow's headers too.
+function(add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer ARROW "" LIBRARIES)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc)
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS src/${name}/*.h)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+
+  set(allowed ${LAKEGATE_LAYERS} ${name})
+  add_custom_command(
+    OUTPUT ${name}.includes-checked
+    COMMAND ${CMAKE_COMMAND} -DFOLDER=${PROJECT_SOURCE_DIR}/src/${name} "-DALLOWED=${allowed}" -P
+            ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake
+    COMMAND ${CMAKE_COMMAND} -E touch ${name}.includes-checked
+    DEPENDS ${sources} ${headers}
+    COMMENT "Checking the includes of src/${name}"
+    VERBATIM)
+
+  add_library(lakegate_${name} STATIC ${empty_source} ${sources} ${name}.includes-checked)
+  list(TRANSFORM LAKEGATE_LAYERS PREPEND lakegate_ OUTPUT_VARIABLE lower)
+  list(TRANSFORM layer_LIBRARIES REPLACE "(.+)" "$<LINK_ONLY:\\1>")
+  target_link_libraries(lakegate_${name} INTERFACE ${lower} ${layer_LIBRARIES})
+  if(layer_ARROW)
+    target_precompile_headers(lakegate_${name} REUSE_FROM pch_arrow)
+  else()
+    target_precompile_headers(lakegate_${name} REUSE_FROM pch_standard)
+  endif()
+  set(LAKEGATE_LAYERS ${allowed} PARENT_SCOPE)
+endfunction()
+
+function(add_program name)
+  add_executable(${name} ${empty_source} ${ARGN})
+  target_precompile_headers(${name} REUSE_FROM pch_standard)
+  if(NOT LAKEGATE_SANITIZE)
+    # Linked first, so that it replaces malloc.
+    target_link_libraries(${name} PRIVATE -Wl,--no-as-needed $<LINK_ONLY:mimalloc>)
+  endif()
+  target_link_libraries(${name} PRIVATE lakegate_cli)
+endfunction()

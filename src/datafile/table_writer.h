@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+#include "base/random.h"
+#include "base/result.h"
+#include "base/thread_pool.h"
+#include "iceberg/data_file.h"
+#include "iceberg/table_metadata.h"
+#include "storage/object_store.h"
+
+namespace lakegate::datafile {
+
+struct WriteOptions {
+  // The time in the files' names, unique to one write job of the table.
+  int64_t instant_ms = 0;
+  // The most that buffered rows and open files may hold.
+  int64_t memory_bytes = 0;
+  // Set if the caller hands in rows in this order of the table.
+  std::optional<int> sort_order_id;
+};
+
+// Turns rows into Parquet files of a table's default spec: one for each partition, and more only
+// past write.target-file-size-bytes or when memory forces it. Rows keep their order within a
+// partition. Files are named <folder>/<uuid>-0_0-0-0_<yyyyMMddHHmmssSSS>.parquet, where the folder
+// is <table>/base unless write.data.path or write.object-storage.enabled say otherwise.
+// Not thread-safe. Destroying it before Finish() succeeds deletes what it wrote.
+class TableWriter {
+ public:
+  // `schema` may be newer than any in `table`. Encoding runs on `cpu`.
+  static Result<std::unique_ptr<TableWriter>> Open(storage::ObjectStore& store, Random& random,
+                                                   ThreadPool& cpu,
+                                                   const iceberg::TableMetadata& table,
+                                                   const iceberg::Schema& schema,
+                                                   const WriteOptions& options);
+  virtual ~TableWriter() = default;
+
+  // Requires the Arrow form of the schema. Batches may be as small as one row.
+  virtual Status Write(std::shared_ptr<arrow::RecordBatch> batch) = 0;
+
+  // The files are durable when this returns.
+  virtual Result<std::vector<iceberg::DataFile>> Finish() = 0;
+};
+
+}  // namespace lakegate::datafile

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <arrow/type_fwd.h>
+
+#include "base/byte_stream.h"
+#include "base/json.h"
+#include "base/memory_budget.h"
+#include "base/result.h"
+#include "base/thread_pool.h"
+#include "iceberg/schema.h"
+
+namespace lakegate::ingest {
+
+struct BodyFormat {
+  // The Content-Type header. If it is empty or curl's form default, the body decides.
+  std::string content_type;
+  // Query parameters that settle how text is read. An unknown one is an error.
+  StringMap options;
+  // The size of the decompressed body, if it is known.
+  std::optional<int64_t> size_bytes;
+};
+
+struct DecodeResources {
+  ThreadPool& cpu;
+  MemoryBudget& memory;
+  // For unnamed temporary files.
+  std::string spool_directory;
+};
+
+// Takes rows in the order of the body, in the Arrow form of the schema, on the caller's thread.
+using RowSink = std::function<Status(std::shared_ptr<arrow::RecordBatch>)>;
+
+// Decodes one request's body in bounded memory. The calling thread reads; chunks are parsed on the
+// pool. A bad row fails with kInvalid, naming its line, column, value and the expected type.
+//
+// A body with no new fields takes one pass: ReadKnown. Otherwise the rest of it is kept (in memory
+// if small, else in a temporary file) so that Infer sees all of it before ReadRest decodes it.
+class BodyReader {
+ public:
+  static Result<std::unique_ptr<BodyReader>> Open(ByteSource& body, const BodyFormat& format,
+                                                  const DecodeResources& resources);
+  virtual ~BodyReader() = default;
+
+  // Decodes up to the first chunk with a field that `schema` lacks and whose type the chunk shows.
+  // True if it reached the end of the body. May be skipped; call it at most once.
+  virtual Result<bool> ReadKnown(const iceberg::Schema& schema, const RowSink& sink) = 0;
+
+  // Gives `schema` plus the new fields of the rest of the body, optional and numbered after
+  // `last_column_id`. A field seen only as null or empty is left out. May be repeated.
+  virtual Result<iceberg::Schema> Infer(const iceberg::Schema& schema, int last_column_id) = 0;
+
+  // Decodes what ReadKnown left. A value in a field that `schema` lacks is an error. May be
+  // repeated, with another schema.
+  virtual Status ReadRest(const iceberg::Schema& schema, const RowSink& sink) = 0;
+};
+
+}  // namespace lakegate::ingest

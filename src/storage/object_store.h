@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/byte_stream.h"
+#include "base/result.h"
+
+namespace lakegate::storage {
+
+// Thread-safe.
+class ObjectReader {
+ public:
+  virtual ~ObjectReader() = default;
+  virtual int64_t size() const = 0;
+  // Fills the whole buffer or fails.
+  virtual Status ReadAt(int64_t offset, std::span<char> buffer) = 0;
+};
+
+// Destroying a writer before Finish() succeeds discards the object.
+class ObjectWriter : public ByteSink {
+ public:
+  // On success the object survives a power failure.
+  virtual Status Finish() = 0;
+};
+
+struct ObjectInfo {
+  std::string uri;  // Canonical.
+  int64_t size_bytes = 0;
+  int64_t modified_ms = 0;
+};
+
+// Immutable objects, named by URI. Thread-safe. A missing object is kNotFound, a URI outside the
+// allowed locations kForbidden, and a fault of the store kUnavailable.
+class ObjectStore {
+ public:
+  virtual ~ObjectStore() = default;
+
+  // The name must be new.
+  virtual Result<std::unique_ptr<ObjectWriter>> Create(std::string_view uri) = 0;
+  virtual Result<std::shared_ptr<ObjectReader>> Open(std::string_view uri) = 0;
+  // Deleting a missing object succeeds.
+  virtual Status Delete(std::string_view uri) = 0;
+  // Visits every object beneath a folder, in no order. A missing folder is empty.
+  virtual Status List(std::string_view folder,
+                      const std::function<Status(const ObjectInfo&)>& visit) = 0;
+  // Makes an object that another program wrote as durable as our own.
+  virtual Status Sync(std::string_view uri) = 0;
+  // Fails unless the URI lies in an allowed location. Touches nothing.
+  virtual Status CheckAllowed(std::string_view uri) const = 0;
+
+  Status Put(std::string_view uri, std::string_view bytes);
+  Result<std::string> Get(std::string_view uri, int64_t max_bytes);
+};
+
+}  // namespace lakegate::storage

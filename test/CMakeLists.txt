@@ -1,0 +1,26 @@
+# One test program per folder of src/, from the folder of the same name here.
+
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+# The libraries that the server was built against win over the test tools' copies.
+add_link_options(-Wl,-rpath,${CMAKE_PREFIX_PATH}/lib)
+if(NOT LAKEGATE_SANITIZE)
+  # Optimising test code costs more time than it saves.
+  add_compile_options(-O0)
+endif()
+
+add_library(pch_test OBJECT ${empty_source})
+target_precompile_headers(pch_test PRIVATE ${LAKEGATE_STANDARD_HEADERS} <arrow/api.h>
+                          <gmock/gmock.h> <gtest/gtest.h>)
+target_link_libraries(pch_test PRIVATE GTest::gmock_main)
+
+add_custom_target(unit_tests)
+foreach(layer IN LISTS LAKEGATE_LAYERS)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.cc)
+  if(sources)
+    add_executable(${layer}_test ${sources})
+    target_link_libraries(${layer}_test PRIVATE lakegate_${layer} GTest::gmock_main)
+    target_precompile_headers(${layer}_test REUSE_FROM pch_test)
+    add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
+    add_dependencies(unit_tests ${layer}_test)
+  endif()
+endforeach()
