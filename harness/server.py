@@ -1,0 +1,221 @@
+"""Runs the real lakegate binary on a free loopback port."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from email.message import Message
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote, urlencode
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyiceberg.catalog import Catalog
+
+ROOT = Path(__file__).resolve().parent.parent
+# TEST_BUILD_DIR points the tests at another build, such as one with sanitizers.
+BUILD = Path(os.environ.get("TEST_BUILD_DIR", ROOT / "build" / "release")).resolve()
+BINARY = BUILD / "lakegate"
+LOAD_BINARY = BUILD / "lakegate_load"
+
+START_TIMEOUT_S = 60
+STOP_TIMEOUT_S = 90
+REQUEST_TIMEOUT_S = 120
+
+Body = bytes | str | Iterable[bytes]
+
+
+def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """This process's environment without the developer's own Lakegate settings."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("LAKEGATE_")}
+    return {**inherited, "AWS_EC2_METADATA_DISABLED": "true", **(extra or {})}
+
+
+def ndjson(rows: Iterable[Mapping[str, Any]]) -> bytes:
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def table_path(table: str, suffix: str = "") -> str:
+    """The gateway's path for a table: table_path("a.b", "/rows")."""
+    return f"/api/v1/tables/{quote(table, safe='')}{suffix}"
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Message
+    body: bytes
+
+    def json(self) -> Any:
+        return json.loads(self.body)
+
+    def ok(self) -> Any:
+        """The JSON body, or None if there is no body. Raises unless the status is 2xx."""
+        if self.status // 100 != 2:
+            raise RuntimeError(f"HTTP {self.status}: {self.body.decode(errors='replace')}")
+        return self.json() if self.body else None
+
+    @property
+    def message(self) -> str:
+        """The message of an error reply."""
+        return str(self.json()["error"]["message"])
+
+
+class Server:
+    """`with Server(folder, "--memory-limit", "64MiB") as server: ...`
+
+    The folder gets `data/` and `server.log`. After stop() or kill(), start() uses the same port.
+    """
+
+    def __init__(self, folder: Path, *flags: str, env: Mapping[str, str] | None = None) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.data = folder.resolve() / "data"
+        self.warehouse = self.data / "warehouse"
+        self.log_path = folder / "server.log"
+        self.flags = list(flags)
+        self.env = dict(env or {})
+        self.port = 0
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def pid(self) -> int:
+        assert self._process is not None, "the server is not running"
+        return self._process.pid
+
+    @property
+    def crashed(self) -> bool:
+        """Whether it ended without stop() or kill()."""
+        return self._process is not None and self._process.poll() is not None
+
+    def log(self) -> str:
+        """Standard output and standard error of every run so far."""
+        return self.log_path.read_text(errors="replace")
+
+    def start(self) -> Self:
+        assert self._process is None, "the server is already running"
+        command = [BINARY, "serve", "--data", self.data, "--listen", f"127.0.0.1:{self.port}"]
+        with self.log_path.open("ab") as log:
+            offset = log.tell()
+            self._process = subprocess.Popen(
+                [*map(str, command), *self.flags],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=clean_environment(self.env),
+            )
+        deadline = time.monotonic() + START_TIMEOUT_S
+        listening = re.compile(rb"listening on http://127\.0\.0\.1:(\d+)\s")
+        while not (found := listening.search(self.log_path.read_bytes(), offset)):
+            if self.crashed or time.monotonic() > deadline:
+                self.kill()
+                raise RuntimeError(f"the server did not start:\n{self.log()[-4000:]}")
+            time.sleep(0.005)
+        self.port = int(found[1])
+        return self
+
+    def stop(self) -> int:
+        """Sends SIGTERM, waits, and gives the exit status."""
+        return self._end(signal.SIGTERM)
+
+    def kill(self) -> None:
+        """kill -9, if it is running."""
+        if self._process is not None:
+            self._end(signal.SIGKILL)
+
+    def restart(self) -> None:
+        """kill -9, then start again on the same port and data."""
+        self.kill()
+        self.start()
+
+    def _end(self, number: signal.Signals) -> int:
+        assert self._process is not None, "the server is not running"
+        self._process.send_signal(number)
+        status = self._process.wait(STOP_TIMEOUT_S)
+        self._process = None
+        return status
+
+    def catalog(self, **properties: str) -> Catalog:
+        from pyiceberg.catalog.rest import RestCatalog
+
+        return RestCatalog("lakegate", uri=self.url, **properties)
+
+    def read(self, table: str, **scan: Any) -> pa.Table:
+        """The table as PyIceberg reads it; `scan` goes to Table.scan."""
+        return self.catalog().load_table(table).scan(**scan).to_arrow()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Body | None = None,
+        headers: Mapping[str, str] | None = None,
+        query: Mapping[str, str] | None = None,
+    ) -> Reply:
+        """One request on a new connection. An iterable body is sent chunked."""
+        target = f"{path}?{urlencode(query)}" if query else path
+        payload = body.encode() if isinstance(body, str) else body
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=REQUEST_TIMEOUT_S)
+        try:
+            connection.request(method, target, payload, dict(headers or {}))
+            response = connection.getresponse()
+            return Reply(response.status, response.headers, response.read())
+        finally:
+            connection.close()
+
+    def call(self, method: str, path: str, document: Any = None) -> Any:
+        """Calls a JSON route and gives its JSON reply. Raises unless the status is 2xx."""
+        body = None if document is None else json.dumps(document)
+        return self.request(method, path, body, {"Content-Type": "application/json"}).ok()
+
+    def post(
+        self,
+        table: str,
+        body: Body,
+        content_type: str = "application/x-ndjson",
+        headers: Mapping[str, str] | None = None,
+        query: Mapping[str, str] | None = None,
+    ) -> Reply:
+        """Sends a body to the gateway and gives the reply, whatever its status."""
+        all_headers = {"Content-Type": content_type, **(headers or {})}
+        return self.request("POST", table_path(table, "/rows"), body, all_headers, query)
+
+    def post_rows(self, table: str, rows: Sequence[Mapping[str, Any]], **query: str) -> Any:
+        """post_rows("a.b", [{"id": 1}], wait="visible"). Raises unless they are accepted."""
+        return self.post(table, ndjson(rows), query=query).ok()
+
+    def describe(self, table: str) -> Any:
+        return self.call("GET", table_path(table))
+
+    def cli(
+        self, *arguments: str | Path, stdin: str = "", check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs a client command against this server."""
+        done = subprocess.run(
+            [BINARY, *arguments],
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=REQUEST_TIMEOUT_S,
+            env=clean_environment({"LAKEGATE_URL": self.url}),
+        )
+        if check and done.returncode != 0:
+            raise RuntimeError(f"lakegate {arguments[0]} exited {done.returncode}: {done.stderr}")
+        return done

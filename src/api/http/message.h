@@ -1,0 +1,76 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/byte_stream.h"
+#include "base/file_descriptor.h"
+#include "base/json.h"
+#include "base/result.h"
+
+namespace lakegate::api {
+
+struct Request {
+  std::string method;
+  // As sent, without the query.
+  std::string path;
+  // Decoded, with a plus sign read as a space. A repeated name is refused before any handler runs.
+  StringMap query;
+  // Names are in lower case. The values of a repeated header are joined with ", ".
+  StringMap headers;
+  // The route's {parameters} after one decoding pass, which leaves plus signs alone, and as sent.
+  StringMap parameters;
+  StringMap raw_parameters;
+  // Never null in a handler, and valid until it returns. Content-Encoding is not undone. A cut or
+  // stalled body fails with kInvalid. A handler may answer without reading all of it.
+  ByteSource* body = nullptr;
+  // Absent for a chunked body.
+  std::optional<int64_t> content_length;
+  // The same for all requests on one connection, and never used for another.
+  int64_t connection_id = 0;
+  std::shared_ptr<const FileDescriptor> socket;
+
+  // Empty if absent. `name` must be in lower case.
+  std::string_view Header(std::string_view name) const;
+
+  // Whether the peer has closed the connection. Does not block; callable from any thread.
+  bool IsAbandoned() const;
+};
+
+struct Response {
+  int status = 200;
+  // The server adds Content-Length, Transfer-Encoding, Connection and Date.
+  std::vector<std::pair<std::string, std::string>> headers;
+  // Shared, so that many replies can send one buffer. Null means no body.
+  std::shared_ptr<const std::string> body;
+  // Instead of `body`: sent chunked. An error before the first write becomes the reply; a later one
+  // cuts the connection before the last chunk, so the client cannot take a part for the whole.
+  std::function<Status(ByteSink&)> stream;
+};
+
+Response JsonResponse(const Json& json, int status = 200);
+Response JsonTextResponse(std::shared_ptr<const std::string> json_text, int status = 200);
+Response TextResponse(std::string text, std::string content_type, int status = 200);
+Response EmptyResponse(int status = 204);
+
+// The Iceberg REST shape: {"error": {"message", "type", "code"}}.
+Response ErrorResponse(const Error& error);
+Response ErrorResponse(int status, std::string_view type, std::string_view message);
+
+enum class PlusSign { kKeep, kSpace };
+
+// Fails on a percent sign without two hexadecimal digits.
+Result<std::string> PercentDecode(std::string_view text, PlusSign plus);
+// Escapes all but letters, digits and "-._~".
+std::string PercentEncode(std::string_view text);
+
+// The text after the question mark.
+Result<StringMap> ParseQuery(std::string_view text);
+
+}  // namespace lakegate::api

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "api/http/router.h"
+#include "base/result.h"
+#include "base/units.h"
+
+namespace lakegate::api {
+
+struct ServerLimits {
+  // Each connection has a thread. Beyond this, a new one is answered 429 and closed.
+  int max_connections = 4096;
+  // Of the request line and headers together.
+  int max_header_bytes = 64 * kKiB;
+  // Between requests. Longer than clients keep pooled connections, so that they close first.
+  int64_t idle_timeout_ms = 10 * kMinuteMs;
+  // For all of a request's headers, from its first byte.
+  int64_t header_timeout_ms = 30 * kSecondMs;
+  // The longest wait for more of a body, or for room to send more of a reply.
+  int64_t stall_timeout_ms = 60 * kSecondMs;
+  // How long the rest of an unread body is discarded, so that its sender gets to read the reply.
+  int64_t linger_ms = 30 * kSecondMs;
+  // Replies on loopback are never compressed unless this is set, since copying is cheaper.
+  bool compress_on_loopback = false;
+};
+
+// An HTTP/1.1 server with a blocking thread for each connection. It checks no credentials, so it
+// listens only on loopback and refuses requests that a web page could make a browser send.
+class Server {
+ public:
+  // `address` is "127.0.0.1:8181", "localhost:8181" or "[::1]:8181"; port 0 picks a free one.
+  // Connections wait until Start.
+  static Result<std::unique_ptr<Server>> Listen(const std::string& address,
+                                                const ServerLimits& limits = {});
+
+  // Stops, and waits for the handlers that still run.
+  virtual ~Server() = default;
+
+  // "http://127.0.0.1:8181", with the real port.
+  virtual std::string url() const = 0;
+
+  // `router` must outlive the server.
+  virtual void Start(const Router& router) = 0;
+
+  // Stops accepting, closes idle connections and lets requests under way finish. After `wait_ms`
+  // it cuts their connections and gives false; their handlers may then still be running.
+  virtual bool Stop(int64_t wait_ms) = 0;
+};
+
+}  // namespace lakegate::api

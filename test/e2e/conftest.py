@@ -1,0 +1,33 @@
+"""Fixtures that run the real binary."""
+
+import pytest
+
+from harness.server import Server
+
+
+@pytest.fixture
+def start_server(tmp_path):
+    """start_server(*flags, env=None) gives a running Server with an empty data folder."""
+    servers = []
+
+    def start(*flags, env=None):
+        servers.append(Server(tmp_path / f"server-{len(servers)}", *flags, env=env))
+        return servers[-1].start()
+
+    yield start
+    crashed = [server.log_path for server in servers if server.crashed]
+    for server in servers:
+        server.kill()
+        print(server.log()[-8000:])  # Shown only if the test failed.
+    assert not crashed, "the server ended by itself"
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server()
+
+
+@pytest.fixture
+def catalog(server):
+    """A stock PyIceberg catalog on `server`."""
+    return server.catalog()
