@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_set>
+
+#include "base/lru_cache.h"
+#include "base/result.h"
+#include "iceberg/deletion_vector.h"
+#include "iceberg/table_metadata.h"
+#include "scan/delete_index.h"
+#include "storage/object_store.h"
+
+namespace lakegate::scan {
+
+// The rows of an equality delete file, as EncodeRows gives them for its equality fields.
+struct KeySet {
+  std::unordered_set<std::string> keys;
+  int64_t bytes = 0;
+};
+
+// Reads delete files, and caches those that serve many data files. Thread-safe.
+class DeleteLoader {
+ public:
+  // `memory_bytes` bounds the cache, and also the equality deletes of any one data file.
+  DeleteLoader(storage::ObjectStore& store, int64_t memory_bytes);
+
+  // The rows of a data file that position deletes and deletion vectors remove. Ignores equality
+  // deletes.
+  Result<iceberg::PositionSet> Positions(const std::string& data_path, const Deletes& deletes);
+
+  Result<std::shared_ptr<const KeySet>> Keys(const iceberg::TableMetadata& table,
+                                             const iceberg::DataFile& file);
+
+  int64_t memory_bytes() const { return memory_bytes_; }
+
+ private:
+  using PositionsByPath = std::map<std::string, iceberg::PositionSet, std::less<>>;
+
+  Result<iceberg::PositionSet> ReadVector(const iceberg::DataFile& vector);
+  Result<std::shared_ptr<const PositionsByPath>> ReadPositions(const iceberg::DataFile& file);
+
+  storage::ObjectStore& store_;
+  const int64_t memory_bytes_;
+  LruCache<PositionsByPath> positions_;
+  LruCache<KeySet> keys_;
+};
+
+}  // namespace lakegate::scan
