@@ -15,7 +15,7 @@
 
 namespace lakegate::scan {
 
-// The rows of an equality delete file, as EncodeRows gives them for its equality fields.
+// The rows of an equality delete file, as EncodeRow gives them for its equality fields.
 struct KeySet {
   std::unordered_set<std::string> keys;
   int64_t bytes = 0;
@@ -34,7 +34,8 @@ class DeleteLoader {
   Result<std::shared_ptr<const KeySet>> Keys(const iceberg::TableMetadata& table,
                                              const iceberg::DataFile& file);
 
-  int64_t memory_bytes() const { return memory_bytes_; }
+  // Fails if one data file's key sets, of this total size, are too large to hold.
+  Status CheckFits(int64_t key_bytes) const;
 
  private:
   using PositionsByPath = std::map<std::string, iceberg::PositionSet, std::less<>>;

@@ -21,7 +21,7 @@ struct FileTask {
 
 struct PlanOptions {
   iceberg::Expression filter;
-  // Column sizes, counts and bounds are most of a task's memory. NaN counts are always kept.
+  // Column sizes, counts and bounds are most of a task's memory.
   bool keep_statistics = false;
 };
 

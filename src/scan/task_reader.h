@@ -24,7 +24,7 @@ iceberg::Field RowIdField();        // _row_id
 iceberg::Field LastUpdatedField();  // _last_updated_sequence_number
 
 struct ReadOptions {
-  // May test columns that are not read out.
+  // Bound to the table's schema with the id of the one to read, so it may test other columns too.
   iceberg::Expression filter;
   // What a batch aims for. An open file also holds one page and dictionary for each column.
   int64_t batch_bytes = 2 * kMiB;

@@ -1,0 +1,326 @@
+#include "iceberg/expression.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/text.h"
+#include "iceberg/expression_tokens.h"
+
+namespace lakegate::iceberg {
+namespace {
+
+using Op = Expression::Op;
+using Kind = Token::Kind;
+
+bool IsFloating(const Type& type) {
+  return type.id == TypeId::kFloat || type.id == TypeId::kDouble;
+}
+
+bool IsNumeric(const Type& type) {
+  return IsFloating(type) || type.id == TypeId::kInt || type.id == TypeId::kLong ||
+         type.id == TypeId::kDecimal;
+}
+
+Expression Combine(Op op, std::vector<Expression> children) {
+  if (children.size() == 1) return std::move(children.front());
+  return {.op = op, .children = std::move(children)};
+}
+
+Expression Test(Expression column, Op op, std::vector<Value> values = {}) {
+  std::ranges::sort(values, [](const Value& a, const Value& b) { return Compare(a, b) < 0; });
+  column.op = op;
+  column.values = std::move(values);
+  return column;
+}
+
+Expression Comparison(const Expression& column, Op op, const Value& value, bool negated) {
+  if (!negated) return Test(column, op, {value});
+  if (op == Op::kIn) return Test(column, Op::kNotIn, {value});
+  if (op == Op::kNotIn) return Test(column, Op::kIn, {value});
+  const Op opposite = op == Op::kLess          ? Op::kGreaterOrEqual
+                      : op == Op::kLessOrEqual ? Op::kGreater
+                      : op == Op::kGreater     ? Op::kLessOrEqual
+                                               : Op::kLess;
+  Expression result = Test(column, opposite, {value});
+  if (!IsFloating(column.type)) return result;
+  return Combine(Op::kOr, {std::move(result), Test(column, Op::kIsNan)});
+}
+
+// `mirrored` is for a value on the left.
+std::optional<Op> ComparisonOp(const Token& token, bool mirrored) {
+  if (token.kind != Kind::kSymbol) return std::nullopt;
+  if (token.text == "=" || token.text == "==") return Op::kIn;
+  if (token.text == "!=" || token.text == "<>") return Op::kNotIn;
+  if (token.text == "<") return mirrored ? Op::kGreater : Op::kLess;
+  if (token.text == "<=") return mirrored ? Op::kGreaterOrEqual : Op::kLessOrEqual;
+  if (token.text == ">") return mirrored ? Op::kLess : Op::kGreater;
+  if (token.text == ">=") return mirrored ? Op::kLessOrEqual : Op::kGreaterOrEqual;
+  return std::nullopt;
+}
+
+// A value may lie beyond the column's range, as in "small_int < 5000000000".
+Type Widest(Type type) {
+  if (type.id == TypeId::kInt) type.id = TypeId::kLong;
+  if (type.id == TypeId::kDecimal) type.precision = 38;
+  return type;
+}
+
+Result<Value> Bind(const Token& literal, const Field& field) {
+  const bool fits =
+      literal.kind == Kind::kString ||
+      (literal.kind == Kind::kNumber ? IsNumeric(field.type) : field.type.id == TypeId::kBoolean);
+  if (field.type.is_nested() || !fits) {
+    return Invalid(
+        "column '{}' is {} and cannot be compared with {}; put text and times in "
+        "single quotes",
+        Excerpt(field.name), ToString(field.type), Excerpt(literal.text));
+  }
+  const std::string text = literal.kind == Kind::kWord ? AsciiLower(literal.text) : literal.text;
+  Value value = LG_TRY(WithContext(ParseValue(text, Widest(field.type)),
+                                   std::format("column '{}'", Excerpt(field.name))));
+  if (auto* number = std::get_if<double>(&value)) {
+    if (std::isnan(*number)) return Invalid("nothing compares with NaN; use IS NAN");
+    if (*number == 0) *number = 0.0;
+  }
+  return value;
+}
+
+// An exact name wins. An unquoted one may also differ in case, if that leaves one candidate.
+const Field* FindByName(const std::vector<Field>& fields, const Token& name) {
+  const auto exact = std::ranges::find(fields, name.text, &Field::name);
+  if (exact != fields.end()) return &*exact;
+  const auto similar = [&](const Field& f) { return AsciiLower(f.name) == AsciiLower(name.text); };
+  if (name.kind != Kind::kWord || std::ranges::count_if(fields, similar) != 1) return nullptr;
+  return &*std::ranges::find_if(fields, similar);
+}
+
+// Each method takes whether an odd number of NOTs surrounds it.
+class Parser {
+ public:
+  Parser(std::vector<Token> tokens, const Schema& schema)
+      : tokens_(std::move(tokens)), schema_(schema) {}
+
+  Result<Expression> Filter() {
+    if (Peek().kind == Kind::kEnd) return Expression();
+    Expression filter = LG_TRY(Disjunction(false, 0));
+    if (Peek().kind != Kind::kEnd) return Expected("AND, OR or the end");
+    return filter;
+  }
+
+  Result<std::vector<const Field*>> Columns() {
+    std::vector<const Field*> fields;
+    do {
+      fields.push_back(LG_TRY(Column()));
+    } while (Accept(","));
+    if (Peek().kind != Kind::kEnd) return Expected("a comma (put unusual names in backticks)");
+    return fields;
+  }
+
+ private:
+  const Token& Peek(size_t ahead = 0) const {
+    return tokens_[std::min(next_ + ahead, tokens_.size() - 1)];
+  }
+
+  // A symbol, or a keyword in lower case.
+  bool At(std::string_view text) const {
+    return (Peek().kind == Kind::kWord || Peek().kind == Kind::kSymbol) &&
+           AsciiLower(Peek().text) == text;
+  }
+
+  bool Accept(std::string_view text) {
+    if (!At(text)) return false;
+    ++next_;
+    return true;
+  }
+
+  std::unexpected<Error> Expected(std::string_view what) const {
+    if (Peek().kind == Kind::kEnd) return Invalid("expected {} at the end", what);
+    return Invalid("expected {} at character {}, not '{}'", what, Peek().offset + 1,
+                   Excerpt(Peek().text));
+  }
+
+  Result<Expression> Disjunction(bool negated, int depth) {
+    std::vector<Expression> terms;
+    do {
+      terms.push_back(LG_TRY(Conjunction(negated, depth)));
+    } while (Accept("or"));
+    return Combine(negated ? Op::kAnd : Op::kOr, std::move(terms));
+  }
+
+  Result<Expression> Conjunction(bool negated, int depth) {
+    std::vector<Expression> terms;
+    do {
+      terms.push_back(LG_TRY(Term(negated, depth)));
+    } while (Accept("and"));
+    return Combine(negated ? Op::kOr : Op::kAnd, std::move(terms));
+  }
+
+  Result<Expression> Term(bool negated, int depth) {
+    if (depth > kMaxFilterDepth) return Invalid("it nests deeper than {} levels", kMaxFilterDepth);
+    if (Accept("not")) return Term(!negated, depth + 1);
+    if (Accept("(")) {
+      Expression inner = LG_TRY(Disjunction(negated, depth + 1));
+      if (!Accept(")")) return Expected("')'");
+      return inner;
+    }
+    if (++predicates_ > kMaxFilterPredicates) {
+      return Invalid("it has more than {} conditions; use IN for lists", kMaxFilterPredicates);
+    }
+    return AtLiteral() ? MirroredPredicate(negated) : Predicate(negated);
+  }
+
+  bool AtTypedLiteral() const {
+    return (At("date") || At("time") || At("timestamp")) && Peek(1).kind == Kind::kString;
+  }
+
+  bool AtLiteral() const {
+    return Peek().kind == Kind::kString || Peek().kind == Kind::kNumber || At("true") ||
+           At("false") || AtTypedLiteral();
+  }
+
+  Result<Token> Literal() {
+    if (At("null")) return Invalid("nothing compares with NULL; use IS NULL");
+    if (!AtLiteral()) return Expected("a number, TRUE, FALSE or text in single quotes");
+    if (AtTypedLiteral()) ++next_;
+    return tokens_[next_++];
+  }
+
+  Result<Value> ValueFor(const Field& field) { return Bind(LG_TRY(Literal()), field); }
+
+  Result<const Field*> Column() {
+    const Field* field = nullptr;
+    do {
+      if (field != nullptr && field->type.id != TypeId::kStruct) {
+        return Invalid("column '{}' is {}, and only a struct has fields to name",
+                       Excerpt(field->name), ToString(field->type));
+      }
+      if (Peek().kind != Kind::kWord && Peek().kind != Kind::kName) return Expected("a column");
+      const std::vector<Field>& fields = field == nullptr ? schema_.fields : field->type.fields;
+      field = FindByName(fields, Peek());
+      if (field == nullptr) {
+        std::vector<std::string> names;
+        for (const Field& other : fields) names.push_back(other.name);
+        return Invalid("there is no column '{}' among {}", Excerpt(Peek().text),
+                       Excerpt(Join(names, ", "), 300));
+      }
+      ++next_;
+    } while (Accept("."));
+    return field;
+  }
+
+  Expression Reference(const Field& field) const {
+    return {.field_id = field.id,
+            .is_top_level = std::ranges::contains(schema_.fields, field.id, &Field::id),
+            .type = field.type};
+  }
+
+  Result<Expression> MirroredPredicate(bool negated) {
+    const Token literal = LG_TRY(Literal());
+    const std::optional<Op> op = ComparisonOp(Peek(), true);
+    if (!op) return Expected("a comparison");
+    ++next_;
+    const Field& field = *LG_TRY(Column());
+    return Comparison(Reference(field), *op, LG_TRY(Bind(literal, field)), negated);
+  }
+
+  Result<Expression> Predicate(bool negated) {
+    const Field& field = *LG_TRY(Column());
+    if (const std::optional<Op> op = ComparisonOp(Peek(), false)) {
+      ++next_;
+      return Comparison(Reference(field), *op, LG_TRY(ValueFor(field)), negated);
+    }
+    if (Accept("is")) return Is(field, negated != Accept("not"));
+    const bool has_not = Accept("not");
+    if (Accept("in")) return In(field, negated != has_not);
+    if (Accept("between")) return Between(field, negated != has_not);
+    if (Accept("like")) return Like(field, negated != has_not);
+    if (field.type.id == TypeId::kBoolean && !has_not) {
+      return Comparison(Reference(field), Op::kIn, true, negated);
+    }
+    return Expected("a comparison, IS, IN, BETWEEN or LIKE");
+  }
+
+  Result<Expression> Is(const Field& field, bool negated) {
+    if (Accept("null")) return Test(Reference(field), negated ? Op::kNotNull : Op::kIsNull);
+    if (!Accept("nan")) return Expected("NULL or NAN");
+    if (!IsFloating(field.type)) {
+      return Invalid("column '{}' is {}, and IS NAN needs a float or double", Excerpt(field.name),
+                     ToString(field.type));
+    }
+    return Test(Reference(field), negated ? Op::kNotNan : Op::kIsNan);
+  }
+
+  Result<Expression> In(const Field& field, bool negated) {
+    if (!Accept("(")) return Expected("'('");
+    std::vector<Value> values;
+    do {
+      values.push_back(LG_TRY(ValueFor(field)));
+    } while (Accept(","));
+    if (!Accept(")")) return Expected("',' or ')'");
+    return Test(Reference(field), negated ? Op::kNotIn : Op::kIn, std::move(values));
+  }
+
+  Result<Expression> Between(const Field& field, bool negated) {
+    const Value low = LG_TRY(ValueFor(field));
+    if (!Accept("and")) return Expected("AND");
+    const Value high = LG_TRY(ValueFor(field));
+    return Combine(negated ? Op::kOr : Op::kAnd,
+                   {Comparison(Reference(field), Op::kGreaterOrEqual, low, negated),
+                    Comparison(Reference(field), Op::kLessOrEqual, high, negated)});
+  }
+
+  Result<Expression> Like(const Field& field, bool negated) {
+    if (field.type.id != TypeId::kString) {
+      return Invalid("column '{}' is {}, and LIKE needs a string", Excerpt(field.name),
+                     ToString(field.type));
+    }
+    if (Peek().kind != Kind::kString) return Expected("a pattern in single quotes");
+    const std::string& pattern = tokens_[next_++].text;
+    std::string prefix;
+    for (size_t i = 0; i < pattern.size(); ++i) {
+      const bool is_last = i + 1 == pattern.size();
+      if (pattern[i] == '%' && is_last) {
+        return Test(Reference(field), negated ? Op::kNotStartsWith : Op::kStartsWith, {prefix});
+      }
+      if (pattern[i] == '%' || pattern[i] == '_') {
+        return Invalid(
+            "LIKE takes only a prefix, as in 'abc%', and not '{}'; write \\_ and \\% "
+            "for those characters",
+            Excerpt(pattern));
+      }
+      if (pattern[i] == '\\' && !is_last) ++i;
+      prefix += pattern[i];
+    }
+    return Comparison(Reference(field), Op::kIn, prefix, negated);
+  }
+
+  std::vector<Token> tokens_;
+  const Schema& schema_;
+  size_t next_ = 0;
+  int predicates_ = 0;
+};
+
+void CollectIds(const Expression& filter, std::vector<int>& ids) {
+  if (filter.is_predicate() && !std::ranges::contains(ids, filter.field_id)) {
+    ids.push_back(filter.field_id);
+  }
+  for (const Expression& child : filter.children) CollectIds(child, ids);
+}
+
+}  // namespace
+
+Result<Expression> ParseFilter(std::string_view text, const Schema& schema) {
+  return Parser(LG_TRY(Tokenize(text)), schema).Filter();
+}
+
+Result<std::vector<const Field*>> ParseColumns(std::string_view text, const Schema& schema) {
+  return Parser(LG_TRY(Tokenize(text)), schema).Columns();
+}
+
+std::vector<int> FieldIds(const Expression& filter) {
+  std::vector<int> ids;
+  CollectIds(filter, ids);
+  return ids;
+}
+
+}  // namespace lakegate::iceberg

@@ -1,0 +1,70 @@
+#include "scan/carry_over.h"
+
+#include <arrow/api.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "scan/columns.h"
+
+namespace lakegate::scan {
+
+CarryOver::CarryOver(const TaskReader& reader, std::span<Piece> removed, std::span<Piece> added,
+                     CarryOverLimits limits)
+    : reader_(reader), removed_(removed), added_(added), limits_(limits) {}
+
+Result<bool> CarryOver::Step() {
+  const std::span<Piece> pieces = is_pairing_ ? added_ : removed_;
+  if (piece_ == pieces.size()) return NextPhase();
+  if (open_ == nullptr) open_ = LG_TRY(reader_.Open(pieces[piece_].task, pieces[piece_].rows));
+  const auto batch = LG_TRY(open_->Next());
+  if (batch == nullptr) {
+    open_.reset();
+    ++piece_;
+    return true;
+  }
+  arrow::ArrayVector columns = batch->columns();
+  const arrow::Int64Array positions(columns.back()->data());
+  columns.pop_back();
+  std::string bytes;
+  for (int64_t i = 0; i < batch->num_rows(); ++i) {
+    bytes.clear();
+    EncodeRow(columns, i, bytes);
+    const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+    if (hash.low64 % passes_ != pass_) continue;
+    const Row row{{hash.low64, hash.high64}, positions.Value(i), piece_, 0};
+    is_pairing_ ? Pair(row) : Remember(row);
+  }
+  return true;
+}
+
+void CarryOver::Remember(const Row& row) {
+  if (rows_.size() < limits_.rows_per_pass) rows_.push_back(row);
+  // The first pass finds out how many are needed, leaving room for later shares to be larger.
+  while (rows_.size() > limits_.rows_per_pass / 4 * 3 && pass_ == 0 &&
+         passes_ < limits_.max_passes) {
+    passes_ *= 2;
+    std::erase_if(rows_, [&](const Row& held) { return held.hash.first % passes_ != 0; });
+  }
+}
+
+void CarryOver::Pair(const Row& row) {
+  const auto run = std::ranges::equal_range(rows_, row.hash, {}, &Row::hash);
+  if (run.empty() || run.front().paired == run.size()) return;
+  const Row& twin = run[run.front().paired++];
+  removed_[twin.piece].rows.except.add(static_cast<uint64_t>(twin.position));
+  added_[row.piece].rows.except.add(static_cast<uint64_t>(row.position));
+}
+
+bool CarryOver::NextPhase() {
+  piece_ = 0;
+  is_pairing_ = !is_pairing_ && !rows_.empty();
+  if (is_pairing_) {
+    std::ranges::sort(rows_, {}, &Row::hash);
+    return true;
+  }
+  rows_.clear();
+  return ++pass_ < passes_;
+}
+
+}  // namespace lakegate::scan

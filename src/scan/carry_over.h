@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "scan/row_stream.h"
+
+namespace lakegate::scan {
+
+struct CarryOverLimits {
+  // Removed rows held at once. More take several passes, each over a share of the rows' hashes.
+  size_t rows_per_pass = 1 << 20;
+  // Rows that do not fit in this many passes stay uncancelled.
+  uint64_t max_passes = 16;
+};
+
+// A copy-on-write commit removes whole files and adds most of their rows again. This pairs each
+// removed row with an equal added one, and puts both in their pieces' RowSelection::except.
+class CarryOver {
+ public:
+  // The last column that `reader` gives must be _pos. The reader and pieces must outlive this.
+  CarryOver(const TaskReader& reader, std::span<Piece> removed, std::span<Piece> added,
+            CarryOverLimits limits);
+
+  // Does a bounded amount of work. False once it is done.
+  Result<bool> Step();
+
+  static int64_t MemoryBytes(size_t removed_rows, const CarryOverLimits& limits) {
+    return static_cast<int64_t>(std::min(removed_rows, limits.rows_per_pass) * sizeof(Row));
+  }
+
+ private:
+  struct Row {
+    std::pair<uint64_t, uint64_t> hash;
+    int64_t position;
+    uint32_t piece;
+    // In the first of a run of equal hashes: how many of the run are paired.
+    uint32_t paired;
+  };
+
+  void Remember(const Row& row);
+  void Pair(const Row& row);
+  bool NextPhase();
+
+  const TaskReader& reader_;
+  const std::span<Piece> removed_;
+  const std::span<Piece> added_;
+  const CarryOverLimits limits_;
+  std::vector<Row> rows_;
+  uint64_t pass_ = 0;
+  uint64_t passes_ = 1;
+  bool is_pairing_ = false;
+  uint32_t piece_ = 0;
+  std::unique_ptr<TaskRows> open_;
+};
+
+}  // namespace lakegate::scan

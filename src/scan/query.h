@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/json.h"
+#include "base/result.h"
+#include "iceberg/expression.h"
+#include "iceberg/table_metadata.h"
+
+namespace lakegate::scan {
+
+// A read as its user puts it.
+struct Query {
+  std::string columns;  // Empty for all.
+  std::string where;
+  std::optional<int64_t> limit;
+
+  // At most one of these three. With none, the head of main.
+  std::optional<int64_t> snapshot_id;
+  std::optional<int64_t> as_of_ms;
+  std::optional<std::string> ref;
+
+  // Overrides the schema that goes with the snapshot.
+  std::optional<int> schema_id;
+};
+
+// From "columns", "where", "limit", "snapshot", "as-of" and "ref". Refuses any other name.
+Result<Query> ParseQuery(const StringMap& parameters);
+
+// A query tied to one version of a table.
+struct BoundQuery {
+  std::shared_ptr<const iceberg::TableMetadata> table;
+  iceberg::SnapshotPtr snapshot;  // Null if the table has none yet.
+  iceberg::Schema schema;         // Of the selected columns.
+  iceberg::Expression filter;
+  std::optional<int64_t> limit;
+};
+
+// A branch is read with the table's current schema; a tag, snapshot or time with its snapshot's.
+Result<BoundQuery> Bind(std::shared_ptr<const iceberg::TableMetadata> table, const Query& query);
+
+// Fails with kNotFound, and says how far back the table goes.
+Result<iceberg::SnapshotPtr> RequireSnapshot(const iceberg::TableMetadata& table, int64_t id);
+
+}  // namespace lakegate::scan

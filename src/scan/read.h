@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <future>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <arrow/type_fwd.h>
+
+#include "scan/encoder.h"
+#include "scan/scheduler.h"
+
+namespace lakegate::scan {
+
+class RowStream;
+
+// About a mebibyte of a read's rows. It may be empty, so that its caller gets to check on the
+// client.
+struct Chunk {
+  std::shared_ptr<arrow::RecordBatch> batch;  // If the read has no format. May be null.
+  std::string bytes;                          // If it has one.
+  bool is_last = false;
+};
+
+// Runs a stream under the scheduler, one chunk ahead of its caller. Not thread-safe.
+class Read {
+ public:
+  using Opener = std::function<Result<std::unique_ptr<RowStream>>()>;
+
+  // Runs `open` as the first step, and waits for it.
+  static Result<std::unique_ptr<Read>> Open(Scheduler& scheduler, std::optional<RowFormat> format,
+                                            const Opener& open);
+  ~Read();
+
+  const std::shared_ptr<arrow::Schema>& arrow_schema() const;
+
+  // Not to be called after the last chunk or an error.
+  Result<Chunk> Next();
+
+ private:
+  Read();
+
+  Status StartChunk();
+  Status FillChunk();
+
+  std::unique_ptr<RowStream> stream_;
+  std::unique_ptr<RowEncoder> encoder_;
+  Chunk chunk_;
+  int64_t needed_bytes_;
+  std::future<Status> pending_;
+  // Last, so that it ends any step before the rest is destroyed.
+  std::unique_ptr<Scheduler::Seat> seat_;
+};
+
+}  // namespace lakegate::scan
