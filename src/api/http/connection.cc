@@ -1,0 +1,109 @@
+#include "api/http/connection.h"
+
+#include <array>
+
+#include "api/http/request_reader.h"
+#include "api/http/response_writer.h"
+#include "base/text.h"
+
+namespace lakegate::api {
+namespace {
+
+constexpr int64_t kLingerSilenceMs = 2 * kSecondMs;
+
+// A web page can make a browser send requests to loopback. They then carry the page's Origin or,
+// if its name was made to resolve to this machine, its Host.
+Status CheckLocal(const Request& request) {
+  const std::string_view host = request.Header("host");
+  if (request.headers.contains("host") && !IsLoopbackAuthority(host)) {
+    return Fail(ErrorKind::kForbidden,
+                "the Host header '{}' is refused: use localhost or a loopback address",
+                Excerpt(host));
+  }
+  const std::string_view origin = request.Header("origin");
+  if (request.headers.contains("origin") && origin != std::format("http://{}", host)) {
+    return Fail(ErrorKind::kForbidden,
+                "the Origin header '{}' is refused: pages of other sites may not call this server",
+                Excerpt(origin));
+  }
+  return {};
+}
+
+class Connection {
+ public:
+  Connection(const Socket& socket, int64_t id, const ConnectionContext& context)
+      : socket_(socket),
+        id_(id),
+        context_(context),
+        may_compress_(context.limits.compress_on_loopback || !socket.PeerIsLoopback()),
+        reader_(socket, context.limits) {}
+
+  bool AwaitRequest() const {
+    return reader_.has_input() ||
+           socket_.AwaitInput(context_.limits.idle_timeout_ms, context_.stop_event);
+  }
+
+  // Whether the connection can take another request.
+  bool ServeRequest() {
+    Request request{.connection_id = id_, .socket = socket_.descriptor()};
+    const Result<bool> arrived = reader_.ReadHead(request);
+    if (!arrived) RefuseHead(arrived.error());
+    if (!arrived || !*arrived) return false;
+
+    const Response response = Answer(request);
+    const ReplyOptions options{.head_only = request.method == "HEAD",
+                               .keep_alive = !context_.stopping && reader_.CanKeepAlive(),
+                               .gzip = may_compress_ && reader_.is_http_1_1() &&
+                                       AcceptsGzip(request.Header("accept-encoding")),
+                               .stall_timeout_ms = context_.limits.stall_timeout_ms};
+    if (!WriteResponse(socket_, response, options)) return false;
+    if (options.keep_alive) return reader_.SkipBody().has_value();
+    if (!reader_.body_is_read() || reader_.has_input()) Linger();
+    return false;
+  }
+
+ private:
+  Response Answer(Request& request) const {
+    if (const Status local = CheckLocal(request); !local) return ErrorResponse(local.error());
+    Response response = context_.router->Dispatch(request);
+    if (response.stream && !reader_.is_http_1_1()) {
+      return ErrorResponse(505, "BadRequestException",
+                           "use HTTP/1.1: HTTP/1.0 could not show that this reply was cut short");
+    }
+    return response;
+  }
+
+  void RefuseHead(const Error& error) const {
+    const int status = error.kind == ErrorKind::kTooLarge ? 431 : 400;
+    const Response refusal = ErrorResponse(status, "BadRequestException", error.message);
+    if (WriteResponse(socket_, refusal, {.stall_timeout_ms = kLingerSilenceMs})) Linger();
+  }
+
+  // Closing with input unread resets the connection, and a client that is still sending would see
+  // that instead of the reply.
+  void Linger() const {
+    socket_.EndOutput();
+    std::array<char, 64 * kKiB> discarded;
+    const Deadline deadline = DeadlineIn(context_.limits.linger_ms);
+    while (!HasPassed(deadline)) {
+      if (socket_.Receive(discarded, DeadlineIn(kLingerSilenceMs)).value_or(0) == 0) return;
+    }
+  }
+
+  const Socket& socket_;
+  const int64_t id_;
+  const ConnectionContext& context_;
+  const bool may_compress_;
+  RequestReader reader_;
+};
+
+}  // namespace
+
+void ServeConnection(const Socket& socket, int64_t connection_id,
+                     const ConnectionContext& context) {
+  Connection connection(socket, connection_id, context);
+  while (connection.AwaitRequest() && connection.ServeRequest()) {
+  }
+}
+
+}  // namespace lakegate::api

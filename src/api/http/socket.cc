@@ -1,0 +1,180 @@
+#include "api/http/socket.h"
+
+#include <arpa/inet.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <optional>
+
+#include "base/text.h"
+
+namespace lakegate::api {
+namespace {
+
+constexpr size_t kMaxSendParts = 4;
+constexpr int kBacklog = 4096;
+
+union Address {
+  sockaddr any;
+  sockaddr_in v4;
+  sockaddr_in6 v6;
+};
+
+bool IsLoopback(const Address& address) {
+  if (address.any.sa_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&address.v6.sin6_addr);
+  return ntohl(address.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+std::optional<Address> ParseHost(std::string_view host) {
+  Address address{.v6 = {}};
+  if (host.starts_with('[') && host.ends_with(']')) {
+    address.v6.sin6_family = AF_INET6;
+    const std::string inner(host.substr(1, host.size() - 2));
+    if (inet_pton(AF_INET6, inner.c_str(), &address.v6.sin6_addr) == 1) return address;
+    return std::nullopt;
+  }
+  address.v4.sin_family = AF_INET;
+  const std::string dotted(AsciiLower(host) == "localhost" ? "127.0.0.1" : host);
+  if (inet_pton(AF_INET, dotted.c_str(), &address.v4.sin_addr) == 1) return address;
+  return std::nullopt;
+}
+
+struct HostAndPort {
+  std::string_view host;
+  std::optional<uint16_t> port;
+};
+
+// A suffix that is no port stays part of the host.
+HostAndPort SplitPort(std::string_view authority) {
+  const size_t colon = authority.rfind(':');
+  if (colon == std::string_view::npos) return {authority};
+  const auto port = ParseInteger(authority.substr(colon + 1));
+  if (!port || !std::in_range<uint16_t>(*port)) return {authority};
+  return {authority.substr(0, colon), static_cast<uint16_t>(*port)};
+}
+
+in_port_t& PortOf(Address& address) {
+  return address.any.sa_family == AF_INET6 ? address.v6.sin6_port : address.v4.sin_port;
+}
+
+void TurnOn(int fd, int level, int option) {
+  const int on = 1;
+  setsockopt(fd, level, option, &on, sizeof on);
+}
+
+// Whether any of them became ready in time.
+bool Poll(std::span<pollfd> watched, Deadline deadline) {
+  while (true) {
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    const int wait_ms = static_cast<int>(std::clamp<int64_t>(left.count(), 0, INT_MAX));
+    const int ready = poll(watched.data(), watched.size(), wait_ms);
+    if (ready >= 0 || errno != EINTR) return ready > 0;
+  }
+}
+
+// Drops `count` bytes, and then any empty parts, from the front.
+void Advance(std::span<iovec>& parts, size_t count) {
+  while (!parts.empty() && count >= parts.front().iov_len) {
+    count -= parts.front().iov_len;
+    parts = parts.subspan(1);
+  }
+  if (parts.empty()) return;
+  parts.front().iov_base = static_cast<char*>(parts.front().iov_base) + count;
+  parts.front().iov_len -= count;
+}
+
+}  // namespace
+
+Socket::Socket(FileDescriptor connected)
+    : descriptor_(std::make_shared<const FileDescriptor>(std::move(connected))) {
+  TurnOn(descriptor_->get(), IPPROTO_TCP, TCP_NODELAY);
+}
+
+bool Socket::Await(short events, Deadline deadline) const {
+  pollfd watched{.fd = descriptor_->get(), .events = events};
+  return Poll({&watched, 1}, deadline);
+}
+
+bool Socket::AwaitInput(int64_t wait_ms, const FileDescriptor& interrupt) const {
+  std::array<pollfd, 2> watched = {
+      {{.fd = descriptor_->get(), .events = POLLIN}, {.fd = interrupt.get(), .events = POLLIN}}};
+  return Poll(watched, DeadlineIn(wait_ms)) && watched[0].revents != 0;
+}
+
+Result<size_t> Socket::Receive(std::span<char> buffer, Deadline deadline) const {
+  while (true) {
+    const ssize_t count = recv(descriptor_->get(), buffer.data(), buffer.size(), MSG_DONTWAIT);
+    if (count >= 0) return count;
+    if (errno != EAGAIN) return Invalid("the connection failed: {}", ErrnoText(errno));
+    if (!Await(POLLIN, deadline)) return Invalid("timed out waiting for the rest of the request");
+  }
+}
+
+Status Socket::Send(std::initializer_list<std::string_view> parts, int64_t stall_ms) const {
+  LG_CHECK(parts.size() <= kMaxSendParts);
+  std::array<iovec, kMaxSendParts> vectors{};
+  std::ranges::transform(parts, vectors.begin(), [](std::string_view part) {
+    return iovec{const_cast<char*>(part.data()), part.size()};
+  });
+  std::span<iovec> rest(vectors.data(), parts.size());
+  while (!rest.empty()) {
+    const msghdr message{.msg_iov = rest.data(), .msg_iovlen = rest.size()};
+    const ssize_t count = sendmsg(descriptor_->get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count >= 0) {
+      Advance(rest, count);
+    } else if (errno != EAGAIN) {
+      return Invalid("the connection failed: {}", ErrnoText(errno));
+    } else if (!Await(POLLOUT, DeadlineIn(stall_ms))) {
+      return Invalid("timed out waiting for the client to read the reply");
+    }
+  }
+  return {};
+}
+
+void Socket::EndOutput() const { shutdown(descriptor_->get(), SHUT_WR); }
+
+void Socket::Cut() const { shutdown(descriptor_->get(), SHUT_RDWR); }
+
+bool Socket::PeerIsLoopback() const {
+  Address peer{.v6 = {}};
+  socklen_t size = sizeof peer;
+  return getpeername(descriptor_->get(), &peer.any, &size) == 0 && IsLoopback(peer);
+}
+
+Result<Listener> ListenOnLoopback(std::string_view address) {
+  const auto [host, port] = SplitPort(address);
+  if (!port) return Invalid("'{}' is not an address such as 127.0.0.1:8181", Excerpt(address));
+  auto bound = ParseHost(host);
+  if (!bound || !IsLoopback(*bound)) {
+    return Fail(ErrorKind::kForbidden,
+                "will not listen on {}: the server checks no credentials, so it listens only on "
+                "loopback, such as 127.0.0.1:{}",
+                Excerpt(address), *port);
+  }
+  PortOf(*bound) = htons(*port);
+
+  FileDescriptor fd(socket(bound->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  // Lets a restarted server take the port while old connections time out.
+  if (fd) TurnOn(fd.get(), SOL_SOCKET, SO_REUSEADDR);
+  socklen_t size = sizeof *bound;
+  if (!fd || bind(fd.get(), &bound->any, size) != 0 || listen(fd.get(), kBacklog) != 0 ||
+      getsockname(fd.get(), &bound->any, &size) != 0) {
+    const int code = errno;
+    return Fail(ErrorKind::kUnavailable, "cannot listen on {}: {}; choose another with --listen",
+                address, ErrnoText(code));
+  }
+  return Listener{std::move(fd), std::format("{}:{}", host, ntohs(PortOf(*bound)))};
+}
+
+bool IsLoopbackAuthority(std::string_view authority) {
+  const auto address = ParseHost(SplitPort(authority).host);
+  return address && IsLoopback(*address);
+}
+
+}  // namespace lakegate::api

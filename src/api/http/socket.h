@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/clock.h"
+#include "base/file_descriptor.h"
+#include "base/result.h"
+
+namespace lakegate::api {
+
+// A connected TCP socket whose every wait has a limit. Failures are kInvalid: the peer's doing.
+class Socket {
+ public:
+  explicit Socket(FileDescriptor connected);
+
+  // Waits for input or its end. False after `wait_ms`, or once `interrupt` is readable.
+  bool AwaitInput(int64_t wait_ms, const FileDescriptor& interrupt) const;
+
+  // 0 means that the peer has closed.
+  Result<size_t> Receive(std::span<char> buffer, Deadline deadline) const;
+
+  // One system call if the parts fit the socket's buffer. Fails after `stall_ms` without progress.
+  Status Send(std::initializer_list<std::string_view> parts, int64_t stall_ms) const;
+
+  void EndOutput() const;
+  // Wakes and fails whatever uses the socket. Callable from any thread.
+  void Cut() const;
+
+  bool PeerIsLoopback() const;
+  const std::shared_ptr<const FileDescriptor>& descriptor() const { return descriptor_; }
+
+ private:
+  bool Await(short events, Deadline deadline) const;
+
+  std::shared_ptr<const FileDescriptor> descriptor_;
+};
+
+struct Listener {
+  FileDescriptor descriptor;  // Does not block.
+  std::string authority;      // "127.0.0.1:8181", with the real port.
+};
+
+Result<Listener> ListenOnLoopback(std::string_view address);
+
+// Whether "host" or "host:port" is localhost or a loopback address. No name is resolved.
+bool IsLoopbackAuthority(std::string_view authority);
+
+}  // namespace lakegate::api
