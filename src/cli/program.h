@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "base/result.h"
+
+namespace lakegate::cli {
+
+struct Parameter {
+  // "--data" for a flag; "TABLE" for a positional argument.
+  std::string name;
+  // What a flag takes, such as "DIR". A flag without it is a switch.
+  std::string value;
+  std::string help;
+  std::string fallback;
+  bool repeated = false;
+  // Of a positional argument. Flags are always optional.
+  bool optional = false;
+  // Also read from the variable LAKEGATE_NAME, and else from `name` in the configuration file.
+  bool setting = false;
+};
+
+// What a command was given, by parameter name, with settings and fallbacks filled in.
+struct Arguments {
+  std::map<std::string, std::vector<std::string>, std::less<>> values;
+
+  bool Has(std::string_view name) const { return values.contains(name); }
+  // Empty if absent.
+  std::string Text(std::string_view name) const;
+  std::vector<std::string> All(std::string_view name) const;
+
+  // Errors name the parameter.
+  Result<int64_t> Integer(std::string_view name, int64_t minimum = 0) const;
+  Result<int64_t> DurationMs(std::string_view name) const;
+  Result<int64_t> SizeBytes(std::string_view name) const;
+  // From values of the form KEY=VALUE.
+  Result<StringMap> Pairs(std::string_view name) const;
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::vector<Parameter> parameters;
+  std::function<Status(const Arguments&)> run;
+  // Printed at the end of the command's help.
+  std::string example;
+};
+
+struct Program {
+  std::string name;
+  std::string summary;
+  std::vector<Command> commands;
+};
+
+// Parses the command line and runs a command. Gives the exit status: 0, 1 if the command failed,
+// or 2 if the command line or a setting was wrong.
+int Run(const Program& program, std::span<char*> argv);
+
+std::string_view Version();
+
+}  // namespace lakegate::cli

@@ -1,0 +1,117 @@
+#include "cli/settings.h"
+
+#include <algorithm>
+
+#define TOML_EXCEPTIONS 0
+#define TOML_ENABLE_FORMATTERS 0
+#include <toml++/toml.h>
+
+#include "base/text.h"
+
+namespace lakegate::cli {
+namespace {
+
+constexpr std::string_view kPrefix = "LAKEGATE_";
+
+// By name without the dashes, as in the file.
+using KnownSettings = std::map<std::string, const Parameter*, std::less<>>;
+
+KnownSettings SettingsOf(const Program& program) {
+  KnownSettings known;
+  for (const Command& command : program.commands) {
+    for (const Parameter& parameter : command.parameters) {
+      if (parameter.setting) known[parameter.name.substr(2)] = &parameter;
+    }
+  }
+  return known;
+}
+
+std::string VariableFor(std::string_view flag) {
+  std::string variable(kPrefix);
+  for (const char c : flag.substr(2)) {
+    variable += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  }
+  return variable;
+}
+
+Result<Arguments> ReadEnvironment(const StringMap& environment, const KnownSettings& known) {
+  const Parameter config{.name = std::string(kConfigFlag)};
+  std::map<std::string, const Parameter*> by_variable = {{VariableFor(config.name), &config}};
+  for (const auto& [key, parameter] : known) by_variable[VariableFor(parameter->name)] = parameter;
+
+  Arguments settings;
+  for (const auto& [variable, value] : environment) {
+    if (!variable.starts_with(kPrefix) || value.empty()) continue;
+    const auto found = by_variable.find(variable);
+    if (found == by_variable.end()) {
+      const auto names = std::views::keys(by_variable) | std::ranges::to<std::vector>();
+      return Invalid("unknown variable {}; there are {}", Excerpt(variable), Join(names, ", "));
+    }
+    const Parameter& parameter = *found->second;
+    settings.values[parameter.name] = parameter.repeated ? Split(value, ',') : std::vector{value};
+  }
+  return settings;
+}
+
+Result<std::vector<std::string>> ValuesOf(const toml::node& node, bool repeated) {
+  if (const auto* text = node.as_string()) return std::vector{text->get()};
+  if (const auto* number = node.as_integer()) return std::vector{std::to_string(number->get())};
+  if (!repeated || !node.is_array()) return Invalid("the value must be a string in quotes");
+  std::vector<std::string> values;
+  for (const toml::node& item : *node.as_array())
+    values.append_range(LG_TRY(ValuesOf(item, false)));
+  return values;
+}
+
+Result<Arguments> ReadFile(const std::string& path, const KnownSettings& known) {
+  const toml::parse_result parsed = toml::parse_file(path);
+  if (!parsed) {
+    const auto line = parsed.error().source().begin.line;
+    return Invalid("{}{}: {}", path, line == 0 ? "" : std::format(":{}", line),
+                   parsed.error().description());
+  }
+  Arguments settings;
+  for (const auto& [key, node] : parsed.table()) {
+    const std::string place = std::format("{}:{}", path, key.source().begin.line);
+    const auto found = known.find(key.str());
+    if (found == known.end()) {
+      const auto names = std::views::keys(known) | std::ranges::to<std::vector>();
+      return Invalid("{}: unknown setting '{}'; there are {}", place, Excerpt(key.str()),
+                     Join(names, ", "));
+    }
+    const Parameter& parameter = *found->second;
+    settings.values[parameter.name] = LG_TRY(
+        WithContext(ValuesOf(node, parameter.repeated), std::format("{}: {}", place, key.str())));
+  }
+  return settings;
+}
+
+// The variables, and under them the file.
+Result<Arguments> ReadSettings(const KnownSettings& known, const StringMap& environment,
+                               const Arguments& flags) {
+  Arguments settings = LG_TRY(ReadEnvironment(environment, known));
+  const std::string path = (flags.Has(kConfigFlag) ? flags : settings).Text(kConfigFlag);
+  if (!path.empty()) settings.values.merge(LG_TRY(ReadFile(path, known)).values);
+  return settings;
+}
+
+}  // namespace
+
+Status FillSettings(const Program& program, const Command& command, const StringMap& environment,
+                    Arguments& arguments) {
+  Arguments settings;
+  if (std::ranges::any_of(command.parameters, &Parameter::setting)) {
+    settings = LG_TRY(ReadSettings(SettingsOf(program), environment, arguments));
+  }
+  for (const Parameter& parameter : command.parameters) {
+    if (arguments.Has(parameter.name)) continue;
+    if (parameter.setting && settings.Has(parameter.name)) {
+      arguments.values[parameter.name] = settings.All(parameter.name);
+    } else if (!parameter.fallback.empty()) {
+      arguments.values[parameter.name] = {parameter.fallback};
+    }
+  }
+  return {};
+}
+
+}  // namespace lakegate::cli

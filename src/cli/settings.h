@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/json.h"
+#include "base/result.h"
+#include "cli/program.h"
+
+namespace lakegate::cli {
+
+inline constexpr std::string_view kConfigFlag = "--config";
+
+// Completes the flags in `arguments` from LAKEGATE_* variables, then the configuration file, then
+// fallbacks. A variable or key that no command of the program knows is an error.
+Status FillSettings(const Program& program, const Command& command, const StringMap& environment,
+                    Arguments& arguments);
+
+}  // namespace lakegate::cli
