@@ -1,0 +1,170 @@
+#include "datafile/partitioner.h"
+
+#include <unordered_map>
+
+#include <arrow/api.h>
+
+#include "base/text.h"
+#include "datafile/arrow_result.h"
+#include "datafile/arrow_value.h"
+
+namespace lakegate::datafile {
+namespace {
+
+using iceberg::Transform;
+using iceberg::TypeId;
+using Groups = std::vector<uint32_t>;
+
+bool FindPath(const std::vector<iceberg::Field>& fields, int id, std::vector<int>& path) {
+  for (size_t i = 0; i < fields.size(); ++i) {
+    path.push_back(static_cast<int>(i));
+    const iceberg::Type& type = fields[i].type;
+    if (fields[i].id == id) return true;
+    if (type.id == TypeId::kStruct && FindPath(type.fields, id, path)) return true;
+    path.pop_back();
+  }
+  return false;
+}
+
+// Gives rows with equal keys equal numbers, from 1. Rows that are null in `array` get 0.
+template <typename KeyOf>
+Groups Number(const arrow::Array& array, KeyOf key_of) {
+  using Key = decltype(key_of(0));
+  std::unordered_map<Key, uint32_t> numbers;
+  Groups groups(array.length());
+  const bool has_nulls = array.null_count() > 0;
+  Key last_key{};
+  uint32_t last_number = 0;
+  for (size_t row = 0; row < groups.size(); ++row) {
+    if (has_nulls && array.IsNull(row)) continue;
+    const Key key = key_of(row);
+    if (last_number == 0 || key != last_key) {
+      last_key = key;
+      last_number = numbers.try_emplace(key, numbers.size() + 1).first->second;
+    }
+    groups[row] = last_number;
+  }
+  return groups;
+}
+
+template <typename Integer>
+Groups GroupIntegers(const arrow::Array& array, const Transform& transform, TypeId type) {
+  const auto* values = array.data()->GetValues<Integer>(1);
+  return Number(array, [&](size_t row) { return ApplyToInteger(transform, type, values[row]); });
+}
+
+std::string_view FirstCharacters(std::string_view text, int count) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    if ((text[i] & 0xC0) != 0x80 && count-- == 0) return text.substr(0, i);
+  }
+  return text;
+}
+
+// Rows of one group have the same transformed value. The reverse need not hold.
+Groups Group(const arrow::Array& array, const Transform& transform, TypeId type) {
+  switch (array.type_id()) {
+    case arrow::Type::INT32:
+    case arrow::Type::DATE32:
+      return GroupIntegers<int32_t>(array, transform, type);
+    case arrow::Type::INT64:
+    case arrow::Type::TIME64:
+    case arrow::Type::TIMESTAMP:
+      return GroupIntegers<int64_t>(array, transform, type);
+    default:
+      break;
+  }
+  if (transform.kind == Transform::Kind::kBucket && type != TypeId::kDecimal) {
+    return Number(array, [&](size_t row) -> int64_t {
+      return (iceberg::BucketHash(BytesAt(array, row)) & INT32_MAX) % transform.parameter;
+    });
+  }
+  const bool cut = transform.kind == Transform::Kind::kTruncate && type != TypeId::kDecimal;
+  return Number(array, [&](size_t row) {
+    const std::string_view bytes = BytesAt(array, row);
+    if (!cut) return bytes;
+    return type == TypeId::kString ? FirstCharacters(bytes, transform.parameter)
+                                   : bytes.substr(0, transform.parameter);
+  });
+}
+
+// Splits `groups` wherever `other` does. No number exceeds the count of rows.
+void Refine(Groups& groups, const Groups& other) {
+  std::unordered_map<uint64_t, uint32_t> numbers;
+  for (size_t row = 0; row < groups.size(); ++row) {
+    const uint64_t pair = uint64_t{groups[row]} << 32 | other[row];
+    groups[row] = numbers.try_emplace(pair, numbers.size()).first->second;
+  }
+}
+
+Result<std::shared_ptr<arrow::Array>> ColumnAt(const arrow::RecordBatch& batch,
+                                               const std::vector<int>& path) {
+  std::shared_ptr<arrow::Array> array = batch.column(path[0]);
+  for (size_t i = 1; i < path.size(); ++i) {
+    array = LG_TRY(
+        FromArrow(static_cast<const arrow::StructArray&>(*array).GetFlattenedField(path[i])));
+  }
+  return array;
+}
+
+}  // namespace
+
+Result<Partitioner> Partitioner::For(const iceberg::PartitionSpec& spec,
+                                     const iceberg::Schema& schema) {
+  Partitioner partitioner;
+  for (const iceberg::PartitionField& field : spec.fields) {
+    Source& source = partitioner.sources_.emplace_back(field.transform);
+    if (field.transform.kind == Transform::Kind::kVoid) continue;
+    if (!FindPath(schema.fields, field.source_id, source.path)) {
+      return Invalid("the source column of partition field \"{}\" is not in the schema",
+                     Excerpt(field.name));
+    }
+    source.type = schema.FindField(field.source_id)->type;
+    if (!Accepts(source.transform, source.type)) {
+      return Invalid("partition field \"{}\" cannot apply {} to {}", Excerpt(field.name),
+                     ToString(source.transform), ToString(source.type));
+    }
+  }
+  return partitioner;
+}
+
+Result<PartitionedRows> Partitioner::Apply(const arrow::RecordBatch& batch) const {
+  arrow::ArrayVector columns(sources_.size());
+  Groups groups;
+  for (size_t i = 0; i < sources_.size(); ++i) {
+    if (sources_[i].path.empty()) continue;
+    columns[i] = LG_TRY(ColumnAt(batch, sources_[i].path));
+    Groups own = Group(*columns[i], sources_[i].transform, sources_[i].type.id);
+    if (groups.empty()) {
+      groups = std::move(own);
+    } else {
+      Refine(groups, own);
+    }
+  }
+  groups.resize(batch.num_rows());
+
+  // The first row of each group goes through the specification's own transforms.
+  constexpr uint32_t kUnseen = UINT32_MAX;
+  std::vector<uint32_t> partition_of_group(groups.size() + 1, kUnseen);
+  std::unordered_map<std::string, uint32_t> indexes;
+  PartitionedRows result;
+  for (size_t row = 0; row < groups.size(); ++row) {
+    uint32_t& index = partition_of_group[groups[row]];
+    if (index == kUnseen) {
+      iceberg::Partition partition(sources_.size());
+      for (size_t i = 0; i < sources_.size(); ++i) {
+        if (!columns[i]) continue;
+        partition[i] =
+            iceberg::Apply(sources_[i].transform, sources_[i].type, ValueAt(*columns[i], row));
+      }
+      const auto [entry, is_new] =
+          indexes.try_emplace(iceberg::PartitionKey(partition), indexes.size());
+      if (is_new) result.partitions.push_back(std::move(partition));
+      index = entry->second;
+    }
+    groups[row] = index;
+  }
+  result.partition_of_row = std::move(groups);
+  return result;
+}
+
+}  // namespace lakegate::datafile

@@ -1,0 +1,92 @@
+#include "datafile/shred.h"
+
+#include <arrow/api.h>
+
+#include "base/text.h"
+#include "datafile/nested_array.h"
+
+namespace lakegate::datafile {
+namespace {
+
+using iceberg::TypeId;
+
+// The levels of everything above a field. Each level of at least `slot_definition` stands for the
+// next slot of the field's array; a lower one ended at a null or empty list.
+struct Levels {
+  std::vector<int16_t> definition;
+  std::vector<int16_t> repetition;
+  int16_t max_definition = 0;
+  int16_t max_repetition = 0;
+  int16_t slot_definition = 0;
+};
+
+// Relies on a struct's nulls having been pushed down into `array`.
+void AddOptional(const arrow::Array& array, Levels& levels) {
+  const int16_t defined = ++levels.max_definition;
+  if (array.null_count() == 0 && levels.slot_definition == 0) {
+    std::ranges::fill(levels.definition, defined);
+    return;
+  }
+  int64_t slot = 0;
+  for (int16_t& level : levels.definition) {
+    if (level >= levels.slot_definition && array.IsValid(slot++)) level = defined;
+  }
+}
+
+Levels AddRepeated(const int32_t* offsets, const Levels& outer) {
+  Levels inner;
+  inner.max_definition = inner.slot_definition = outer.max_definition + 1;
+  inner.max_repetition = outer.max_repetition + 1;
+  for (size_t i = 0; i < outer.definition.size(); ++i) {
+    int32_t entries = 0;
+    if (outer.definition[i] >= outer.slot_definition) {
+      entries = offsets[1] - offsets[0];
+      ++offsets;
+    }
+    inner.definition.push_back(entries > 0 ? inner.max_definition : outer.definition[i]);
+    inner.repetition.push_back(outer.repetition.empty() ? int16_t{0} : outer.repetition[i]);
+    for (int32_t entry = 1; entry < entries; ++entry) {
+      inner.definition.push_back(inner.max_definition);
+      inner.repetition.push_back(inner.max_repetition);
+    }
+  }
+  return inner;
+}
+
+Status ShredField(const iceberg::Field& field, const ArrayPtr& array, int64_t parent_nulls,
+                  Levels levels, std::vector<LeafValues>& leaves) {
+  if (field.type.id == TypeId::kUnknown) return {};
+  if (!field.required) {
+    AddOptional(*array, levels);
+  } else if (array->null_count() > parent_nulls) {
+    return Invalid("column \"{}\" is required, but some rows have no value for it",
+                   Excerpt(field.name));
+  }
+  if (!field.type.is_nested()) {
+    leaves.emplace_back(array, field.required, std::move(levels.definition),
+                        std::move(levels.repetition));
+    return {};
+  }
+  const NestedParts parts = LG_TRY(TakeApart(*array));
+  const bool is_struct = field.type.id == TypeId::kStruct;
+  if (!is_struct) levels = AddRepeated(parts.offsets->data_as<int32_t>(), levels);
+  for (size_t i = 0; i < parts.children.size(); ++i) {
+    LG_TRY(ShredField(field.type.fields[i], parts.children[i], is_struct ? parts.null_count : 0,
+                      levels, leaves));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<LeafValues>> Shred(const arrow::RecordBatch& batch,
+                                      const iceberg::Schema& schema) {
+  std::vector<LeafValues> leaves;
+  for (int i = 0; i < batch.num_columns(); ++i) {
+    LG_TRY(ShredField(schema.fields[i], batch.column(i), 0,
+                      {.definition = std::vector<int16_t>(batch.num_rows())}, leaves));
+  }
+  return leaves;
+}
+
+}  // namespace lakegate::datafile
