@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <arrow/type_fwd.h>
 
@@ -54,6 +55,9 @@ class BodyReader {
   // Gives `schema` plus the new fields of the rest of the body, optional and numbered after
   // `last_column_id`. A field seen only as null or empty is left out. May be repeated.
   virtual Result<iceberg::Schema> Infer(const iceberg::Schema& schema, int last_column_id) = 0;
+
+  // The dotted paths of the fields that the last Infer left out for want of a type.
+  virtual std::vector<std::string> UntypedColumns() const = 0;
 
   // Decodes what ReadKnown left. A value in a field that `schema` lacks is an error. May be
   // repeated, with another schema.

@@ -1,0 +1,128 @@
+#include "ingest/decode/batch_sources.h"
+
+#include <arrow/api.h>
+#include <arrow/io/interfaces.h>
+#include <arrow/ipc/reader.h>
+#include <parquet/arrow/reader.h>
+#include <parquet/file_reader.h>
+
+#include "datafile/arrow_result.h"
+#include "ingest/decode/limits.h"
+#include "ingest/decode/shape.h"
+
+namespace lakegate::ingest {
+namespace {
+
+using datafile::FromArrow;
+
+// Bounds the row groups and schema elements of a footer, and with them the parser's recursion.
+constexpr int kMaxFooterListLength = 10'000;
+constexpr int kMaxFooterStringBytes = 16 * kMiB;
+constexpr int64_t kParquetBatchBytes = kMiB;
+constexpr int64_t kMaxParquetBatchRows = 16'384;
+
+arrow::ipc::IpcReadOptions IpcOptions(arrow::MemoryPool* pool) {
+  auto options = arrow::ipc::IpcReadOptions::Defaults();
+  options.memory_pool = pool;
+  options.use_threads = false;
+  return options;
+}
+
+class FileBatches final : public arrow::RecordBatchReader {
+ public:
+  explicit FileBatches(std::shared_ptr<arrow::ipc::RecordBatchFileReader> file)
+      : file_(std::move(file)) {}
+
+  std::shared_ptr<arrow::Schema> schema() const override { return file_->schema(); }
+
+  arrow::Status ReadNext(std::shared_ptr<arrow::RecordBatch>* batch) override {
+    batch->reset();
+    if (next_ == file_->num_record_batches()) return arrow::Status::OK();
+    return file_->ReadRecordBatch(next_++).Value(batch);
+  }
+
+ private:
+  std::shared_ptr<arrow::ipc::RecordBatchFileReader> file_;
+  int next_ = 0;
+};
+
+class ParquetBatches final : public arrow::RecordBatchReader {
+ public:
+  ParquetBatches(std::unique_ptr<parquet::arrow::FileReader> file,
+                 std::unique_ptr<arrow::RecordBatchReader> batches)
+      : file_(std::move(file)),
+        batches_(std::move(batches)),
+        rows_left_(file_->parquet_reader()->metadata()->num_rows()) {}
+
+  std::shared_ptr<arrow::Schema> schema() const override { return batches_->schema(); }
+
+  arrow::Status ReadNext(std::shared_ptr<arrow::RecordBatch>* batch) override {
+    ARROW_RETURN_NOT_OK(batches_->ReadNext(batch));
+    if (*batch) rows_left_ -= (*batch)->num_rows();
+    if (*batch || rows_left_ <= 0) return arrow::Status::OK();
+    return arrow::Status::Invalid("it lacks ", rows_left_, " of the rows that its footer counts");
+  }
+
+ private:
+  std::unique_ptr<parquet::arrow::FileReader> file_;
+  std::unique_ptr<arrow::RecordBatchReader> batches_;
+  int64_t rows_left_;
+};
+
+bool IsDeeperThan(const parquet::schema::Node& node, int levels) {
+  if (!node.is_group()) return false;
+  const auto& group = static_cast<const parquet::schema::GroupNode&>(node);
+  for (int i = 0; i < group.field_count(); ++i) {
+    if (levels == 0 || IsDeeperThan(*group.field(i), levels - 1)) return true;
+  }
+  return false;
+}
+
+int64_t BatchRows(const parquet::FileMetaData& metadata) {
+  int64_t row_bytes = 8 * int64_t{metadata.num_columns()} + 1;
+  for (int i = 0; i < metadata.num_row_groups(); ++i) {
+    const auto group = metadata.RowGroup(i);
+    if (group->num_rows() <= 0) continue;
+    row_bytes = std::max(row_bytes, group->total_byte_size() / group->num_rows());
+  }
+  return std::clamp<int64_t>(kParquetBatchBytes / row_bytes, 1, kMaxParquetBatchRows);
+}
+
+}  // namespace
+
+Result<BatchSource> OpenArrowStream(const std::shared_ptr<arrow::io::InputStream>& stream,
+                                    arrow::MemoryPool* pool) {
+  return FromArrow(arrow::ipc::RecordBatchStreamReader::Open(stream, IpcOptions(pool)));
+}
+
+Result<BatchSource> OpenArrowFile(const std::shared_ptr<arrow::io::RandomAccessFile>& file,
+                                  arrow::MemoryPool* pool) {
+  return std::make_shared<FileBatches>(
+      LG_TRY(FromArrow(arrow::ipc::RecordBatchFileReader::Open(file, IpcOptions(pool)))));
+}
+
+Result<BatchSource> OpenParquet(std::shared_ptr<arrow::io::RandomAccessFile> file,
+                                arrow::MemoryPool* pool) {
+  parquet::ReaderProperties properties(pool);
+  properties.enable_buffered_stream();
+  properties.set_page_checksum_verification(true);
+  properties.set_thrift_container_size_limit(kMaxFooterListLength);
+  properties.set_thrift_string_size_limit(kMaxFooterStringBytes);
+  auto parquet_file = parquet::ParquetFileReader::Open(std::move(file), properties);
+  const auto metadata = parquet_file->metadata();
+  // A list or map takes two levels.
+  if (IsDeeperThan(*metadata->schema()->group_node(), 2 * kMaxNestingDepth + 1)) return TooDeep();
+
+  parquet::ArrowReaderProperties arrow_properties(/*use_threads=*/false);
+  arrow_properties.set_pre_buffer(false);
+  arrow_properties.set_batch_size(BatchRows(*metadata));
+  arrow_properties.set_arrow_extensions_enabled(true);
+  // As nanoseconds, years past 2262 would wrap around.
+  arrow_properties.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
+  auto reader = LG_TRY(
+      FromArrow(parquet::arrow::FileReader::Make(pool, std::move(parquet_file), arrow_properties)));
+  auto batches = LG_TRY(FromArrow(reader->GetRecordBatchReader()));
+  return std::make_shared<ParquetBatches>(std::move(reader), std::move(batches));
+}
+
+}  // namespace lakegate::ingest

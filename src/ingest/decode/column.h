@@ -1,0 +1,122 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+#include "base/result.h"
+#include "ingest/decode/plan.h"
+#include "ingest/decode/text_options.h"
+
+namespace lakegate::ingest {
+
+// Growing memory that becomes an Arrow buffer without a copy.
+class Bytes {
+ public:
+  void Append(std::string_view bytes) {
+    std::memcpy(Extend(bytes.size()), bytes.data(), bytes.size());
+  }
+
+  template <typename T>
+  void Push(T value) {
+    std::memcpy(Extend(sizeof value), &value, sizeof value);
+  }
+
+  char* Extend(size_t count) {
+    if (size_ + count >= capacity_) [[unlikely]]
+      Grow(count);
+    return data_.get() + std::exchange(size_, size_ + count);
+  }
+
+  size_t size() const { return size_; }
+  const char* data() const { return data_.get(); }
+  std::shared_ptr<arrow::Buffer> Finish();
+
+ private:
+  struct Free {
+    void operator()(char* data) const { std::free(data); }
+  };
+  class Owner;
+
+  void Grow(size_t count);
+
+  std::unique_ptr<char, Free> data_;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
+
+// How a value was written, which decides what it may be read as.
+enum class Spelling {
+  kString,   // A JSON string.
+  kLiteral,  // A JSON number, true or false.
+  kCell,     // A CSV cell.
+};
+
+// Builds the array of one field. After an error it must be discarded.
+class Column {
+ public:
+  Column(const Node& node, const TextOptions& options);
+
+  const Node& node() const { return *node_; }
+  int64_t length() const { return length_; }
+  std::vector<Column>& children() { return children_; }
+
+  // Converts the text to the column's type, or says why it does not fit.
+  Status AppendText(std::string_view text, Spelling spelling) {
+    if (node_->type.id == iceberg::TypeId::kString) {
+      PushVariable(text);
+    } else if (!PushConverted(text, spelling)) [[unlikely]] {
+      return Refuse(text, spelling);
+    }
+    ++length_;
+    return {};
+  }
+
+  Status AppendNull();
+  // For a field that the row does not mention: its default, or else null.
+  Status AppendMissing();
+
+  // Call after appending to the children. EndStruct fills in those that were left out.
+  Status EndStruct();
+  void EndList() {
+    offsets_.Push(static_cast<int32_t>(children_[0].length_));
+    ++length_;
+  }
+
+  // For a map's keys: one that occurs twice from row `first` on, if they are primitive.
+  std::optional<std::string> FindRepeat(int64_t first) const;
+
+  std::shared_ptr<arrow::ArrayData> Finish();
+
+ private:
+  void PushVariable(std::string_view bytes) {
+    if (!bytes.empty()) values_.Append(bytes);
+    offsets_.Push(static_cast<int32_t>(values_.size()));
+  }
+
+  template <typename Stored, typename Parsed>
+  bool Push(const std::optional<Parsed>& value);
+  bool PushBytes(const std::optional<std::string>& bytes);
+  bool PushConverted(std::string_view text, Spelling spelling);
+  void AppendPlaceholder();
+  std::unexpected<Error> Refuse(std::string_view text, Spelling spelling) const;
+
+  const Node* node_;
+  const TextOptions* options_;
+  int64_t length_ = 0;
+  Bytes values_;
+  Bytes offsets_;
+  std::vector<int32_t> null_rows_;
+  std::vector<Column> children_;
+};
+
+// With a decimal comma, `text` with a point in its place and no other mark, using `scratch`.
+std::string_view WithDecimalPoint(std::string_view text, const TextOptions& options,
+                                  std::string& scratch);
+
+}  // namespace lakegate::ingest

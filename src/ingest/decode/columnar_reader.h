@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+
+#include "ingest/decode/body_reader.h"
+#include "ingest/decode/body_source.h"
+#include "ingest/decode/text_options.h"
+
+namespace lakegate::ingest {
+
+enum class ColumnarFormat { kArrowStream, kArrowFile, kParquet };
+
+// `size_bytes` is the body's size, or a guess that is too high.
+Result<std::unique_ptr<BodyReader>> OpenColumnarReader(std::unique_ptr<BodySource> body,
+                                                       int64_t size_bytes, ColumnarFormat format,
+                                                       TextOptions options,
+                                                       const DecodeResources& resources);
+
+}  // namespace lakegate::ingest

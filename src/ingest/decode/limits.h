@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/units.h"
+
+namespace lakegate::ingest {
+
+// One JSON or CSV row, as text and once its missing fields are filled with nulls.
+inline constexpr int64_t kMaxRowBytes = 16 * kMiB;
+inline constexpr int64_t kMaxDecodedRowBytes = 64 * kMiB;
+// Structs, lists and maps within one another.
+inline constexpr int kMaxNestingDepth = 30;
+// Fields at all depths together. Tables that engines made wider still take rows.
+inline constexpr int kMaxColumns = 2000;
+inline constexpr size_t kMaxNameBytes = 255;
+// What is set aside of one body for a second pass.
+inline constexpr int64_t kMaxSpoolBytes = 64 * kGiB;
+
+}  // namespace lakegate::ingest

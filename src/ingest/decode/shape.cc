@@ -1,0 +1,218 @@
+#include "ingest/decode/shape.h"
+
+#include "base/text.h"
+#include "ingest/decode/limits.h"
+#include "ingest/decode/scalars.h"
+
+namespace lakegate::ingest {
+namespace {
+
+using iceberg::Field;
+using iceberg::Type;
+using iceberg::TypeId;
+
+constexpr int kMaxDecimalDigits = 38;
+constexpr uint32_t kNested = Shape::kStruct | Shape::kList | Shape::kMap;
+
+std::unexpected<Error> TooManyColumns() {
+  return Invalid(
+      "the rows would give the table more than {} columns; if an object's keys are "
+      "data, create the table with a map column for it",
+      kMaxColumns);
+}
+
+uint32_t KindOfNumber(std::string_view text, const Numeral& numeral) {
+  if (!numeral.is_integer) return ParseReal<double>(text) ? Shape::kFraction : Shape::kText;
+  if (numeral.whole.size() <= std::numeric_limits<double>::digits10) return Shape::kInteger;
+  if (numeral.whole.size() > kMaxDecimalDigits) return Shape::kText;
+  return (ParseLong(text) ? Shape::kInteger : Shape::kWideInteger) |
+         (ParseReal<double>(text) ? 0U : Shape::kNotDouble);
+}
+
+uint32_t KindOf(std::string_view text, Spelling spelling, const TextOptions& options) {
+  if (spelling != Spelling::kString) {
+    const bool is_cell = spelling == Spelling::kCell;
+    text = TrimSpaces(text);
+    std::string scratch;
+    const std::string_view number = is_cell ? WithDecimalPoint(text, options, scratch) : text;
+    if (const auto numeral = ScanNumeral(number, /*lenient=*/true)) {
+      // A plus sign before digits more often starts a telephone number.
+      return numeral->is_integer && text[0] == '+' ? Shape::kText : KindOfNumber(number, *numeral);
+    }
+    if (IsNonFinite(text)) return is_cell ? Shape::kNonFiniteWord : Shape::kFraction;
+    if (ParseBoolean(text, /*lenient=*/false)) return Shape::kBoolean;
+  }
+  const std::optional<Moment> moment = ParseMoment(text);
+  if (!moment || moment->time_ns % 1000 != 0) return Shape::kText;
+  if (!moment->has_time) return Shape::kDate;
+  return moment->offset_seconds ? Shape::kTimestampTz : Shape::kTimestamp;
+}
+
+// The narrowest type that holds every value seen without loss.
+Type PrimitiveType(uint32_t kinds) {
+  const auto only = [&](uint32_t allowed) { return (kinds & ~allowed) == 0; };
+  if (only(Shape::kBoolean)) return {TypeId::kBoolean};
+  if (only(Shape::kInteger | Shape::kNotDouble)) return {TypeId::kLong};
+  if (only(Shape::kInteger | Shape::kWideInteger | Shape::kNotDouble)) {
+    return {.id = TypeId::kDecimal, .precision = kMaxDecimalDigits};
+  }
+  if (only(Shape::kInteger | Shape::kWideInteger | Shape::kFraction | Shape::kNonFiniteWord) &&
+      kinds != Shape::kNonFiniteWord) {
+    return {TypeId::kDouble};
+  }
+  if (only(Shape::kDate)) return {TypeId::kDate};
+  if (only(Shape::kDate | Shape::kTimestamp)) return {TypeId::kTimestamp};
+  if (only(Shape::kTimestampTz)) return {TypeId::kTimestampTz};
+  return {TypeId::kString};
+}
+
+std::optional<Field> NewField(const Shape& shape, std::vector<std::string>& untyped) {
+  Field field{.name = shape.name};
+  if (shape.declared || (shape.kinds & ~kNested) != 0) {
+    field.type = shape.declared.value_or(PrimitiveType(shape.kinds));
+    return field;
+  }
+  std::vector<std::string> untyped_within;
+  for (const Shape& child : shape.children) {
+    if (auto typed = NewField(child, untyped_within))
+      field.type.fields.push_back(*std::move(typed));
+  }
+  const bool is_map = shape.kinds == Shape::kMap;
+  if (field.type.fields.size() < (is_map ? 2 : 1)) {
+    untyped.push_back(shape.path);
+    return std::nullopt;
+  }
+  untyped.append_range(untyped_within);
+  field.type.id = is_map                        ? TypeId::kMap
+                  : shape.kinds == Shape::kList ? TypeId::kList
+                                                : TypeId::kStruct;
+  if (is_map) field.type.fields[0].required = true;
+  return field;
+}
+
+uint32_t KindOf(TypeId id) {
+  if (id == TypeId::kStruct) return Shape::kStruct;
+  return id == TypeId::kList ? Shape::kList : id == TypeId::kMap ? Shape::kMap : Shape::kText;
+}
+
+void Extend(Type& type, const Shape& shape, int& last_id, std::vector<std::string>& untyped) {
+  std::vector<Field> added;
+  for (size_t i = 0; i < shape.children.size(); ++i) {
+    const Shape& child = shape.children[i];
+    const auto known = std::ranges::find(type.fields, child.name, &Field::name);
+    if (known == type.fields.end()) {
+      if (type.id != TypeId::kStruct) continue;
+      if (auto field = NewField(child, untyped)) added.push_back(*std::move(field));
+      continue;
+    }
+    // A map's key cannot change, and a value of the wrong kind is for decoding to report.
+    const bool is_key = type.id == TypeId::kMap && known == type.fields.begin();
+    if (!is_key && child.kinds == KindOf(known->type.id)) {
+      Extend(known->type, child, last_id, untyped);
+    }
+  }
+  iceberg::AssignFreshIds(added, last_id);
+  type.fields.append_range(added);
+}
+
+Status CheckName(std::string_view name, std::string_view path) {
+  if (name.size() > kMaxNameBytes) {
+    return Invalid("the field name \"{}\" is longer than {} bytes; shorten it", Excerpt(name),
+                   kMaxNameBytes);
+  }
+  if (name.empty() || Printable(name) != name) {
+    return Invalid("the field name \"{}\" is empty or holds a control character; rename it",
+                   Excerpt(path));
+  }
+  return {};
+}
+
+// Engines look columns up by their dotted path, and Spark does so regardless of case.
+class NameCheck {
+ public:
+  explicit NameCheck(int last_old_id) : last_old_id_(last_old_id) {}
+
+  Status Visit(const std::vector<Field>& fields, const std::string& parent) {
+    for (const Field& field : fields) {
+      const std::string path = ChildPath(parent, field.name);
+      const bool is_new = field.id > last_old_id_;
+      if (is_new) LG_TRY(CheckName(field.name, path));
+      const auto [seen, is_first] = paths_.try_emplace(AsciiLower(path), path, is_new);
+      if (!is_first && (is_new || seen->second.second)) {
+        return Invalid(
+            "the columns \"{}\" and \"{}\" would differ only in {}, which engines such "
+            "as Spark cannot tell apart; use one spelling or rename one",
+            Excerpt(seen->second.first), Excerpt(path),
+            seen->second.first == path ? "nesting" : "letter case");
+      }
+      if (paths_.size() > kMaxColumns) return TooManyColumns();
+      LG_TRY(Visit(field.type.fields, path));
+    }
+    return {};
+  }
+
+ private:
+  int last_old_id_;
+  std::map<std::string, std::pair<std::string, bool>> paths_;
+};
+
+std::string_view Describe(uint32_t kinds) {
+  return (kinds & kNested) == 0 ? "plain values" : kinds == Shape::kList ? "arrays" : "objects";
+}
+
+}  // namespace
+
+Status Shape::Add(uint32_t more_kinds) {
+  if (kinds != 0 && more_kinds != 0 && (kinds & kNested) != (more_kinds & kNested)) {
+    return Invalid("field \"{}\" holds both {} and {}, and no column type fits both; send one kind",
+                   Excerpt(path), Describe(kinds), Describe(more_kinds));
+  }
+  kinds |= more_kinds;
+  return {};
+}
+
+Status Shape::AddValue(std::string_view text, Spelling spelling, const TextOptions& options) {
+  if ((kinds & kText) != 0) return {};
+  return Add(KindOf(text, spelling, options));
+}
+
+Result<Shape*> Shape::Child(std::string_view child_name, int& count) {
+  if (const auto found = positions.find(child_name); found != positions.end()) {
+    return &children[found->second];
+  }
+  if (++count > kMaxColumns) return TooManyColumns();
+  if (child_name.size() > kMaxNameBytes) LG_TRY(CheckName(child_name, path));
+  positions.emplace(child_name, children.size());
+  return &children.emplace_back(std::string(child_name), ChildPath(path, child_name));
+}
+
+Status Shape::Merge(const Shape& other, int& count) {
+  LG_TRY(Add(other.kinds));
+  for (const Shape& child : other.children) {
+    LG_TRY(LG_TRY(Child(child.name, count))->Merge(child, count));
+  }
+  return {};
+}
+
+Result<iceberg::Schema> Evolve(const iceberg::Schema& schema, const Shape& row, int last_column_id,
+                               std::vector<std::string>& untyped) {
+  const int last_old_id = std::max(last_column_id, schema.HighestFieldId());
+  int last_id = last_old_id;
+  Type type{.fields = schema.fields};
+  untyped.clear();
+  Extend(type, row, last_id, untyped);
+  if (last_id == last_old_id) return schema;
+  LG_TRY(NameCheck(last_old_id).Visit(type.fields, ""));
+  iceberg::Schema evolved = schema;
+  evolved.fields = std::move(type.fields);
+  return evolved;
+}
+
+std::unexpected<Error> TooDeep() {
+  return Invalid(
+      "a value is nested too deeply: the depth limit is {} levels; flatten it or send "
+      "it as text",
+      kMaxNestingDepth);
+}
+
+}  // namespace lakegate::ingest

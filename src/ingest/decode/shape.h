@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "iceberg/schema.h"
+#include "ingest/decode/column.h"
+
+namespace lakegate::ingest {
+
+// What a body shows of one field. Shapes of its parts can be gathered apart and merged.
+struct Shape {
+  enum Kind : uint32_t {
+    kBoolean = 1 << 0,
+    kInteger = 1 << 1,
+    kWideInteger = 1 << 2,  // Too large for a long, but fits a decimal.
+    kNotDouble = 1 << 3,    // An integer that a double would round.
+    kFraction = 1 << 4,
+    kNonFiniteWord = 1 << 5,  // "NaN" in a CSV cell: a number only among numbers.
+    kDate = 1 << 6,
+    kTimestamp = 1 << 7,
+    kTimestampTz = 1 << 8,
+    kText = 1 << 9,
+    kStruct = 1 << 10,
+    kList = 1 << 11,
+    kMap = 1 << 12,
+  };
+
+  // Fails if one field would hold both plain values and nested ones.
+  Status Add(uint32_t more_kinds);
+  Status AddValue(std::string_view text, Spelling spelling, const TextOptions& options);
+
+  // Adds the child if it is new. `count` tallies the fields of the whole tree.
+  Result<Shape*> Child(std::string_view child_name, int& count);
+  Status Merge(const Shape& other, int& count);
+
+  std::string name;
+  std::string path;
+  uint32_t kinds = 0;
+  // Set where the format declares a primitive type.
+  std::optional<iceberg::Type> declared;
+  // In the order first seen. A list's is "element"; a map's are "key" and "value".
+  std::vector<Shape> children;
+  std::map<std::string, size_t, std::less<>> positions;
+};
+
+// `schema` with the typed fields of `row` that it lacks. The paths of the rest go to `untyped`.
+Result<iceberg::Schema> Evolve(const iceberg::Schema& schema, const Shape& row, int last_column_id,
+                               std::vector<std::string>& untyped);
+
+std::unexpected<Error> TooDeep();
+
+}  // namespace lakegate::ingest

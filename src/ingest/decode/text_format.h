@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "ingest/decode/column.h"
+#include "ingest/decode/shape.h"
+
+namespace lakegate::ingest {
+
+inline constexpr size_t kChunkPaddingBytes = 64;
+
+// Whole rows of text, followed in memory by kChunkPaddingBytes zeros.
+struct Chunk {
+  std::shared_ptr<const std::string> storage;
+  std::string_view text;
+  int64_t first_line = 1;
+  bool starts_body = false;
+  bool ends_body = false;
+};
+
+// How far a pass over a chunk got.
+struct Progress {
+  // Where the error is, or else where the next row starts.
+  size_t offset = 0;
+  int64_t rows = 0;  // Complete ones.
+  // Whether the error is a value in a field that the schema lacks.
+  bool found_new_field = false;
+};
+
+// The grammar of JSON or CSV. Decode and Observe are thread-safe; their errors name no line.
+class TextFormat {
+ public:
+  virtual ~TextFormat() = default;
+
+  // Looks at the start of the body, and gives the length of what comes before the rows.
+  virtual Result<size_t> Start(std::string_view head, bool head_is_all) = 0;
+
+  // The length of the whole rows at the start of `text`; 0 if there is none yet.
+  virtual size_t Cut(std::string_view text, bool starts_body) const = 0;
+
+  // Appends rows to `rows`, stopping early once their slots take more than `max_bytes`.
+  virtual Status Decode(const Chunk& chunk, int64_t max_bytes, Column& rows,
+                        Progress& progress) const = 0;
+
+  // Records in `shape` the fields that `known` lacks.
+  virtual Status Observe(const Chunk& chunk, const Node& known, Shape& shape,
+                         Progress& progress) const = 0;
+
+  const TextOptions& options() const { return options_; }
+  char line_end() const { return line_end_; }
+  // Whether a line says too little about where a row is, as in an array on one line.
+  bool numbers_rows() const { return numbers_rows_; }
+
+ protected:
+  explicit TextFormat(TextOptions options) : options_(std::move(options)) {}
+
+  TextOptions options_;
+  char line_end_ = '\n';
+  bool numbers_rows_ = false;
+};
+
+std::unique_ptr<TextFormat> MakeJsonFormat(TextOptions options);
+std::unique_ptr<TextFormat> MakeCsvFormat(TextOptions options);
+
+}  // namespace lakegate::ingest
