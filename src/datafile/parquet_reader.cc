@@ -24,8 +24,9 @@ using parquet::arrow::SchemaField;
 constexpr int64_t kSmallFileBytes = 512 * kKiB;
 constexpr int64_t kColumnBufferBytes = 64 * kKiB;
 constexpr int64_t kMaxBatchRows = 64 * 1024;
-// The first batch of a file that does not say how large its values are once decoded.
-constexpr int64_t kProbeRows = 256;
+// A dictionary hides how large rows are. Unless the file says, its first batch is short enough to
+// exceed the aim by at most this factor, and later batches go by what it measured.
+constexpr int64_t kProbeFactor = 8;
 
 template <typename Action>
 auto Guarded(Action action) -> decltype(action()) {
@@ -161,7 +162,7 @@ class Reader final : public ParquetReader {
     batch_bytes_ = options.batch_bytes;
 
     const LeafColumns leaves = LG_TRY(ChooseFields(options));
-    ChooseRows(leaves, options);
+    LG_TRY(ChooseRows(leaves, options));
     if (wanted_.empty()) return {};
     for (Cursor& cursor : cursors_) {
       LG_TRY(FromArrow(arrow_->GetColumn(cursor.index, &cursor.reader), ErrorKind::kCorrupt));
@@ -200,11 +201,14 @@ class Reader final : public ParquetReader {
     return leaves;
   }
 
-  void ChooseRows(const LeafColumns& leaves, const ParquetReadOptions& options) {
+  Status ChooseRows(const LeafColumns& leaves, const ParquetReadOptions& options) {
     const auto metadata = pruned_->metadata();
     int64_t end_row = 0;
     for (int group = 0; group < metadata->num_row_groups(); ++group) {
       const auto row_group = metadata->RowGroup(group);
+      if (row_group->num_rows() < 0 || row_group->num_rows() > INT64_MAX - end_row) {
+        return Fail(ErrorKind::kCorrupt, "a row group claims {} rows", row_group->num_rows());
+      }
       const int64_t first_row = std::exchange(end_row, end_row + row_group->num_rows());
       RowRanges rows = Intersect({{0, row_group->num_rows()}},
                                  {{options.begin_row - first_row, options.end_row - first_row}});
@@ -218,10 +222,12 @@ class Reader final : public ParquetReader {
       }
       EstimateRowBytes(*row_group);
     }
+    return {};
   }
 
   void EstimateRowBytes(const parquet::RowGroupMetaData& group) {
     int64_t bytes = 0;
+    int64_t worst_row_bytes = 1;
     for (const Cursor& cursor : cursors_) {
       for (const int column : cursor.columns) {
         const auto chunk = group.ColumnChunk(column);
@@ -231,12 +237,14 @@ class Reader final : public ParquetReader {
           const auto sizes = chunk->size_statistics();
           const auto text_bytes = sizes ? sizes->unencoded_byte_array_data_bytes : std::nullopt;
           decoded_bytes += text_bytes.value_or(chunk->total_uncompressed_size());
-          if (!text_bytes) next_rows_limit_ = kProbeRows;
+          if (!text_bytes) worst_row_bytes += chunk->total_uncompressed_size();
         }
         bytes += decoded_bytes;
       }
     }
     row_bytes_ = std::max(row_bytes_, bytes / group.num_rows());
+    const int64_t probe_rows = kProbeFactor * batch_bytes_ / std::max<int64_t>(worst_row_bytes, 1);
+    next_rows_limit_ = std::clamp<int64_t>(probe_rows, 1, next_rows_limit_);
   }
 
   Result<RowRun> ReadRun() {

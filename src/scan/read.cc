@@ -11,8 +11,6 @@ namespace {
 
 // A manifest as read and as decoded.
 constexpr int64_t kPlanningBytes = 8 * kMiB;
-// Smaller batches are joined.
-constexpr int64_t kMinChunkBytes = 256 * kKiB;
 constexpr int64_t kStepMs = 20;
 
 }  // namespace
@@ -35,8 +33,6 @@ Result<std::unique_ptr<Read>> Read::Open(Scheduler& scheduler, std::optional<Row
   return read;
 }
 
-const std::shared_ptr<arrow::Schema>& Read::arrow_schema() const { return stream_->arrow_schema(); }
-
 Result<Chunk> Read::Next() {
   if (!pending_.valid()) LG_TRY(StartChunk());
   LG_TRY(pending_.get());
@@ -52,6 +48,8 @@ Status Read::StartChunk() {
 
 Status Read::FillChunk() {
   const Deadline deadline = DeadlineIn(kStepMs);
+  // Small batches are joined, which is not worth a copy for larger ones.
+  const int64_t enough_bytes = stream_->batch_bytes() / 4;
   arrow::RecordBatchVector batches;
   int64_t bytes = 0;
   // The step ends before a file that needs more memory than it was given.
@@ -61,7 +59,7 @@ Status Read::FillChunk() {
     if (batch == nullptr || batch->num_rows() == 0) continue;
     bytes += arrow::util::TotalBufferSize(*batch);
     batches.push_back(std::move(batch));
-  } while (!chunk_.is_last && bytes < kMinChunkBytes && !HasPassed(deadline) &&
+  } while (!chunk_.is_last && bytes < enough_bytes && !HasPassed(deadline) &&
            stream_->MemoryBytes() <= needed_bytes_);
   needed_bytes_ = std::max(kPlanningBytes, stream_->MemoryBytes());
 

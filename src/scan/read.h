@@ -15,8 +15,7 @@ namespace lakegate::scan {
 
 class RowStream;
 
-// About a mebibyte of a read's rows. It may be empty, so that its caller gets to check on the
-// client.
+// About a batch of a read's rows. It may be empty, so that its caller gets to check on the client.
 struct Chunk {
   std::shared_ptr<arrow::RecordBatch> batch;  // If the read has no format. May be null.
   std::string bytes;                          // If it has one.
@@ -33,7 +32,8 @@ class Read {
                                             const Opener& open);
   ~Read();
 
-  const std::shared_ptr<arrow::Schema>& arrow_schema() const;
+  // Its counts may be read only after the last chunk.
+  const RowStream& stream() const { return *stream_; }
 
   // Not to be called after the last chunk or an error.
   Result<Chunk> Next();

@@ -11,9 +11,8 @@ namespace {
 using datafile::FromArrow;
 using Batch = std::shared_ptr<arrow::RecordBatch>;
 
-constexpr int64_t kBatchBytes = kMiB;
 // A batch as decoded, projected, filtered and encoded.
-constexpr int64_t kWorkingBytes = 4 * kBatchBytes;
+constexpr int64_t kBatchCopies = 4;
 constexpr std::string_view kChangeColumn = "_change";
 constexpr int kChangeColumnId = 2147483543;
 
@@ -35,8 +34,9 @@ int64_t DeleteBytes(const Deletes& deletes) {
 }  // namespace
 
 Status RowStream::Init(const Environment& environment, bool with_change_column) {
+  batch_bytes_ = environment.batch_bytes;
   reader_ = LG_TRY(TaskReader::Make(environment.store, environment.deletes, *query_.table,
-                                    query_.schema, {query_.filter, kBatchBytes}));
+                                    query_.schema, {query_.filter, batch_bytes_}));
   schema_ = query_.schema;
   if (with_change_column) {
     if (std::ranges::contains(schema_.fields, kChangeColumn, &iceberg::Field::name)) {
@@ -89,13 +89,13 @@ bool RowStream::Park() {
 }
 
 int64_t RowStream::MemoryBytes() const {
-  return pieces_.empty() ? kWorkingBytes : PieceBytes(pieces_.front());
+  return pieces_.empty() ? kBatchCopies * batch_bytes_ : PieceBytes(pieces_.front());
 }
 
 int64_t RowStream::PieceBytes(const Piece& piece) const {
   const int64_t file_bytes = std::clamp<int64_t>(piece.task.data.file.size_bytes, 0, kGiB);
-  int64_t bytes =
-      kWorkingBytes + std::min(file_bytes * kFileExpansion, leaf_count_ * kOpenColumnBytes);
+  int64_t bytes = kBatchCopies * batch_bytes_ +
+                  std::min(file_bytes * kFileExpansion, leaf_count_ * kOpenColumnBytes);
   bytes += DeleteBytes(piece.task.deletes);
   return bytes + (piece.rows.removed_by ? DeleteBytes(*piece.rows.removed_by) : 0);
 }

@@ -15,11 +15,12 @@
 
 namespace lakegate::scan {
 
-// What a read draws on. All must outlive it.
+// What a read draws on. The references must outlive it.
 struct Environment {
   storage::ObjectStore& store;
   iceberg::ManifestReader& manifests;
   DeleteLoader& deletes;
+  int64_t batch_bytes = kMiB;
 };
 
 // Some rows of one file.
@@ -49,7 +50,9 @@ class RowStream {
   // An estimate of the most that the next calls to Next hold.
   virtual int64_t MemoryBytes() const;
 
+  int64_t batch_bytes() const { return batch_bytes_; }
   int64_t decoded_rows() const { return decoded_rows_; }
+  int64_t given_rows() const { return given_rows_; }
 
  protected:
   explicit RowStream(BoundQuery query) : query_(std::move(query)) {}
@@ -67,6 +70,7 @@ class RowStream {
   iceberg::Schema schema_;
   std::shared_ptr<arrow::Schema> arrow_schema_;
   std::shared_ptr<arrow::RecordBatch> no_rows_;
+  int64_t batch_bytes_ = 0;
   int64_t leaf_count_ = 0;
   std::unique_ptr<TaskReader> reader_;
   std::deque<Piece> pieces_;

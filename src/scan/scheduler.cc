@@ -33,8 +33,7 @@ Result<std::unique_ptr<Scheduler::Seat>> Scheduler::Enter(std::function<bool()> 
   const std::lock_guard lock(mutex_);
   if (seats_ == limits_.max_reads) {
     return Fail(ErrorKind::kOverloaded,
-                "{} reads are open, the most that --memory-limit allows; send this again shortly",
-                seats_);
+                "{} reads are open, the most allowed; send this again shortly", seats_);
   }
   ++seats_;
   return std::make_unique<Seat>(*this, std::move(park));
