@@ -39,6 +39,15 @@ class LruCache {
     }
   }
 
+  void Erase(std::string_view key) {
+    std::list<Entry> erased;
+    const std::lock_guard lock(mutex_);
+    const auto found = index_.extract(key);
+    if (found.empty()) return;
+    used_bytes_ -= found.mapped()->bytes;
+    erased.splice(erased.end(), entries_, found.mapped());
+  }
+
  private:
   static constexpr int64_t kEntryOverheadBytes = 160;
 

@@ -33,13 +33,16 @@ Result<std::vector<ManifestEntry>> DecodeManifest(std::string_view bytes, int sp
 // Fills in the snapshot ids, sequence numbers and row ids that entries inherit.
 void Inherit(const ManifestFile& manifest, std::vector<ManifestEntry>& entries);
 
+// Sets a manifest's counts, and its lowest sequence number given its own.
+void Recount(std::span<const ManifestEntry> entries, ManifestFile& manifest);
+
 struct EncodedManifest {
   std::string bytes;
   // Lacks its path and row id. Its sequence number is the one given to EncodeManifest.
   ManifestFile file;
 };
 
-// Requires entries that are all data or all deletes, and all of one spec of the table.
+// Requires one or more entries that are all data or all deletes, and all of one spec.
 Result<EncodedManifest> EncodeManifest(const TableMetadata& table,
                                        std::span<const ManifestEntry> entries, int64_t snapshot_id,
                                        int64_t sequence_number);

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "avro/decoder.h"
+#include "avro/schema.h"
+#include "base/json.h"
+#include "base/result.h"
+#include "base/units.h"
+
+namespace lakegate::avro {
+
+inline constexpr int64_t kMaxDecodedBytes = 512 * kMiB;
+
+// Calls `read` for each record of an object container file with the null, deflate, snappy or
+// zstandard codec. Faults of the file are kCorrupt.
+Status ReadContainer(std::string_view file,
+                     const std::function<Status(Decoder&, const Node& record)>& read);
+
+// The deflate codec in gzip's frame, as on a compressed metadata.json.
+Result<std::string> Gunzip(std::string_view file, int64_t max_bytes);
+
+// A container file that holds `count` encoded records.
+std::string WriteContainer(std::string_view schema, const StringMap& metadata,
+                           std::string_view records, int64_t count);
+
+}  // namespace lakegate::avro

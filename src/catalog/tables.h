@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "catalog/directory.h"
+#include "commit/committer.h"
+#include "commit/engine/request.h"
+
+namespace lakegate::catalog {
+
+struct NewTable {
+  // Their field ids need only agree with each other: the table gets fresh ones.
+  iceberg::Schema schema;
+  iceberg::PartitionSpec spec;
+  iceberg::SortOrder sort_order;
+  StringMap properties;
+  std::optional<std::string> location;
+  bool create_namespace = false;
+};
+
+// Creates, finds and drops tables. Each `also` runs in the change's transaction, and may be null.
+class Tables {
+ public:
+  Tables(commit::Committer& committer, std::string warehouse)
+      : committer_(committer), env_(committer.env()), warehouse_(std::move(warehouse)) {}
+
+  const std::string& warehouse() const { return warehouse_; }
+
+  // The last committed version. Staged rows are not published first.
+  Result<commit::TablePtr> Load(const TableName& name);
+
+  Result<commit::TablePtr> Create(const TableName& name, const NewTable& table, const state::Step& also);
+  // What Create would make. Stores nothing.
+  Result<iceberg::TableMetadata> Stage(const TableName& name, const NewTable& table);
+  // Ends a staged creation. Requires a prepared request.
+  Result<commit::TablePtr> CreateFrom(const TableName& name, const commit::Request& request, const state::Step& also);
+
+  // Adopts a table as it is, with maintenance off.
+  Result<commit::TablePtr> Register(const TableName& name, const std::string& metadata_location, const state::Step& also);
+
+  // Purged files are deleted in the background.
+  Status Drop(int64_t table_id, bool purge, const state::Step& also);
+
+ private:
+  Result<commit::TablePtr> Create(const TableName& name, const commit::Change& change, bool create_namespace,
+                                  const state::Step& also);
+  Result<iceberg::TableMetadata> Define(const TableName& name, NewTable table);
+
+  commit::Committer& committer_;
+  commit::Environment& env_;
+  const std::string warehouse_;
+};
+
+}  // namespace lakegate::catalog

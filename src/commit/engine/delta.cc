@@ -1,0 +1,142 @@
+#include "commit/engine/delta.h"
+
+#include "base/text.h"
+#include "storage/uri.h"
+
+namespace lakegate::commit {
+namespace {
+
+using iceberg::EntryStatus;
+using iceberg::FileContent;
+using iceberg::ManifestEntry;
+using iceberg::ManifestFile;
+
+// A file that the request names is the request's fault.
+template <typename T>
+Result<T> AsSent(Result<T> result) {
+  if (FailedWith(result, ErrorKind::kNotFound) || FailedWith(result, ErrorKind::kCorrupt)) {
+    result.error().kind = ErrorKind::kInvalid;
+  }
+  return result;
+}
+
+// Without the parent's list, an append is what it marks as added.
+Result<Difference> OwnAdditions(Environment& env, const Delta& delta) {
+  Difference difference;
+  for (const ManifestFile& manifest : *delta.sent_list) {
+    if (manifest.added_snapshot_id != delta.snapshot.id) continue;
+    difference.new_manifests.push_back(manifest);
+    for (ManifestEntry& entry : LG_TRY(env.manifests.InheritedEntries(manifest))) {
+      if (entry.status == EntryStatus::kAdded) difference.added.push_back(std::move(entry));
+    }
+  }
+  difference.moved_intact = false;
+  return difference;
+}
+
+Status CheckAppend(Delta& delta) {
+  Difference& difference = delta.difference;
+  const int64_t id = delta.snapshot.id;
+  for (const ManifestEntry& entry : difference.removed) {
+    if (entry.file.content == FileContent::kData) {
+      return Fail(ErrorKind::kConflict, "snapshot {} is an append, but its manifest list drops the live "
+                  "file {}; build it again from its parent", id, entry.file.path);
+    }
+  }
+  for (const ManifestEntry& entry : difference.added) {
+    if (entry.file.content != FileContent::kData || entry.status != EntryStatus::kAdded || entry.snapshot_id != id) {
+      return Fail(ErrorKind::kConflict, "snapshot {} is an append, but its manifest list brings in {}, "
+                  "which is not its own new data; build it again from its parent", id, entry.file.path);
+    }
+  }
+  // Java's appends drop delete files that apply to nothing. Keeping them is right in every case.
+  if (!difference.removed.empty()) delta.reusable = false;
+  difference.removed.clear();
+  return {};
+}
+
+Status CheckAdded(const Delta& delta) {
+  std::unordered_set<std::string> seen;
+  for (const ManifestEntry& entry : delta.difference.added) {
+    if (entry.file.record_count < 0 || entry.file.size_bytes < 0) {
+      return Invalid("{} has a negative size or row count", entry.file.path);
+    }
+    if (entry.sequence_number > delta.snapshot.sequence_number && delta.snapshot.sequence_number > 0) {
+      return Invalid("{} has a higher sequence number than its snapshot", entry.file.path);
+    }
+    if (!seen.insert(entry.file.Identity()).second) return Invalid("{} is added twice", entry.file.path);
+  }
+  return {};
+}
+
+Status InspectManifests(Environment& env, Delta& delta) {
+  const iceberg::Snapshot& snapshot = delta.snapshot;
+  for (const ManifestFile& manifest : delta.difference.new_manifests) {
+    const Entries& entries = *delta.raw_entries.emplace_back(LG_TRY(env.manifests.RawEntries(manifest)));
+    if (manifest.added_snapshot_id != snapshot.id) delta.reusable = false;
+    for (const ManifestEntry& entry : entries) {
+      if ((entry.file.content != FileContent::kData) != manifest.holds_deletes) {
+        return Invalid("{} mixes data and delete files", manifest.path);
+      }
+      if (entry.status == EntryStatus::kAdded) {
+        const auto provisional = [&](std::optional<int64_t> n) { return n > 0 && n == snapshot.sequence_number; };
+        if (provisional(entry.sequence_number) || provisional(entry.file_sequence_number) ||
+            (snapshot.first_row_id && entry.file.first_row_id >= snapshot.first_row_id)) {
+          delta.has_provisional_numbers = true;
+        }
+      } else if (entry.is_live() && !entry.sequence_number && snapshot.sequence_number > 0) {
+        delta.reusable = false;
+      }
+    }
+  }
+  return {};
+}
+
+// Engines do not sync local files, and an acknowledged commit must survive a power failure. Files
+// that the server cannot reach are the engine's own affair.
+Status MakeDurable(Environment& env, const Difference& difference) {
+  std::set<std::string_view> unique;
+  for (const ManifestFile& manifest : difference.new_manifests) unique.insert(manifest.path);
+  for (const ManifestEntry& entry : difference.added) unique.insert(entry.file.path);
+  const std::vector<std::string_view> uris(unique.begin(), unique.end());
+  const auto sync = [&](size_t i) {
+    Status synced = env.store.Sync(uris[i]);
+    return FailedWith(synced, ErrorKind::kUnavailable) ? synced : Status();
+  };
+  constexpr size_t kFewFiles = 4;
+  if (uris.size() > kFewFiles) return env.io.ForEach(uris.size(), sync);
+  for (size_t i = 0; i < uris.size(); ++i) LG_TRY(sync(i));
+  return {};
+}
+
+}  // namespace
+
+Result<Delta> ReadDelta(Environment& env, iceberg::Snapshot snapshot, ListPtr parent_list) {
+  Delta delta{.snapshot = std::move(snapshot), .parent_list = std::move(parent_list)};
+  const std::string_view operation = delta.snapshot.operation();
+  constexpr std::array kOperations = {iceberg::kAppend, iceberg::kReplace, iceberg::kOverwrite, iceberg::kDelete};
+  if (!delta.snapshot.summary.empty() && !std::ranges::contains(kOperations, operation)) {
+    return Invalid("the operation '{}' is not append, replace, overwrite or delete", Excerpt(operation));
+  }
+  if (delta.snapshot.key_id) return Invalid("encrypted manifest lists are not supported");
+  delta.sent_list = LG_TRY(AsSent(env.manifests.List(delta.snapshot.manifest_list)));
+
+  if (delta.parent_list != nullptr) {
+    delta.difference = LG_TRY(AsSent(Compare(*delta.parent_list, *delta.sent_list, [&](const ManifestFile& manifest) {
+      return env.manifests.InheritedEntries(manifest);
+    })));
+  } else if (delta.is_append()) {
+    delta.difference = LG_TRY(AsSent(OwnAdditions(env, delta)));
+  } else {
+    return Fail(ErrorKind::kConflict, "the parent snapshot {} has expired or never existed; reload the table",
+                delta.snapshot.parent_id.value_or(0));
+  }
+  delta.reusable = delta.difference.moved_intact;
+  if (delta.is_append()) LG_TRY(CheckAppend(delta));
+  LG_TRY(CheckAdded(delta));
+  LG_TRY(AsSent(InspectManifests(env, delta)));
+  LG_TRY(MakeDurable(env, delta.difference));
+  return delta;
+}
+
+}  // namespace lakegate::commit

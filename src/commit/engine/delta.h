@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "commit/difference.h"
+#include "commit/draft.h"
+
+namespace lakegate::commit {
+
+// An engine's snapshot, reduced to what it does to its parent, so that it can be built on another.
+struct Delta {
+  iceberg::Snapshot snapshot;  // As sent.
+  ListPtr sent_list;
+  ListPtr parent_list;  // Null if it can no longer be read, which only an append survives.
+  Difference difference;
+  // As written, one for each new manifest.
+  std::vector<std::shared_ptr<const Entries>> raw_entries;
+  // Whether the new manifests can stand in for the gone ones, byte for byte.
+  bool reusable = false;
+  // Whether they hold this snapshot's provisional sequence number or row ids, where they could
+  // have inherited them, and so cannot be used under other numbers.
+  bool has_provisional_numbers = false;
+
+  bool is_append() const { return snapshot.operation() == iceberg::kAppend; }
+};
+
+// Reads the snapshot's files and makes them durable. Refuses an append that drops or revives data.
+Result<Delta> ReadDelta(Environment& env, iceberg::Snapshot snapshot, ListPtr parent_list);
+
+}  // namespace lakegate::commit

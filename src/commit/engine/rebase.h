@@ -1,0 +1,18 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "commit/draft.h"
+#include "commit/engine/delta.h"
+
+namespace lakegate::commit {
+
+// Says why a chain of snapshots, each the child of the one before, cannot be built on `head`
+// instead of on the first one's parent. The text names the commit, partition and file in the way.
+// docs/commits.md has the rules.
+Result<std::optional<std::string>> WhyNotRebase(Draft& draft, std::span<const Delta> chain,
+                                                const iceberg::SnapshotPtr& head, RebaseMode mode);
+
+}  // namespace lakegate::commit

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "commit/draft.h"
+#include "commit/engine/delta.h"
+
+namespace lakegate::commit {
+
+// An engine's commit to one table: the requirements and updates of the REST specification.
+class Request {
+ public:
+  // Touches no file. `rebase_off` asks for the plain specification whatever the table says.
+  static Result<Request> Parse(const Json& body, bool rebase_off);
+
+  bool creates_table() const;
+  bool sets_schema() const { return Has("set-current-schema"); }
+  // The id of its first snapshot, which a client keeps across resends and retries.
+  std::optional<int64_t> snapshot_id() const;
+  // See Turns. For a rollback it is the target.
+  std::optional<int64_t> claim() const;
+  // The UUID that it gives a new table, or empty.
+  std::string assigned_uuid() const;
+
+  // Whether this very request is in the table's history.
+  Result<bool> HasLanded(Environment& env, const TableVersion& table) const;
+
+  // Reads the snapshots' files. Call it once, before joining the queue.
+  Status Prepare(Environment& env, const TableVersion& table);
+
+  // What the prepared request does to the rows of main.
+  enum class Reach {
+    kKeepsRows,
+    kChangesRows,
+    // Truncates, overwrites partitions, rolls back or replaces.
+    kSweepsRows,
+  };
+  Reach reach() const;
+
+  // Applies the prepared request to the head, rebasing it if that is needed and safe.
+  Status Apply(Draft& draft) const;
+
+ private:
+  class Application;
+
+  bool Has(std::string_view action) const;
+
+  std::vector<Json> requirements_;
+  std::vector<Json> updates_;
+  std::vector<std::string> actions_;  // One for each update.
+  std::vector<iceberg::Snapshot> snapshots_;
+  std::vector<Delta> deltas_;  // One for each snapshot, once prepared.
+  bool rebase_off_ = false;
+};
+
+}  // namespace lakegate::commit

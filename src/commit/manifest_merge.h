@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "iceberg/manifest_list.h"
+
+namespace lakegate::commit {
+
+// The most entries that the server puts into one manifest. It bounds the time that a commit can
+// spend on rewriting one.
+inline constexpr int64_t kMaxManifestEntries = 8192;
+inline constexpr size_t kSmallManifestsToMerge = 30;
+
+// Positions in `list`, ascending, of manifests of one spec and content that should become one.
+// Empty until kSmallManifestsToMerge small ones have gathered. Like sizes merge with each other, so
+// an entry is rewritten a logarithmic number of times.
+std::vector<size_t> PlanManifestMerge(const iceberg::ManifestList& list);
+
+}  // namespace lakegate::commit

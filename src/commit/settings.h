@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "base/result.h"
+#include "base/units.h"
+
+namespace lakegate::commit {
+
+inline constexpr std::string_view kRebaseProperty = "lakegate.commit.rebase";
+inline constexpr std::string_view kMaintenanceProperty = "lakegate.maintenance";
+
+enum class RebaseMode { kOff, kSafe, kSnapshotIsolation };
+
+Result<RebaseMode> ParseRebaseMode(std::string_view text);
+
+// A table's properties, parsed. docs/tables.md explains each.
+struct Settings {
+  RebaseMode rebase = RebaseMode::kSafe;
+  std::vector<std::string> ignored_summary_keys;
+  bool serializable_merges = false;
+  int64_t turn_ms = 2 * kSecondMs;
+
+  int64_t publish_interval_ms = 60 * kSecondMs;
+  int64_t max_staleness_ms = 5 * kSecondMs;
+  bool strict_schema = false;
+
+  bool automatic_maintenance = true;
+  bool gc_enabled = true;
+  int64_t snapshots_target = 100;
+  int64_t snapshots_max = 1000;
+  std::optional<int64_t> snapshots_min_age_ms;
+  std::optional<int64_t> max_snapshot_age_ms;
+  std::optional<int64_t> max_ref_age_ms;
+  int64_t min_snapshots_to_keep = 1;
+  int64_t delete_after_ms = kHourMs;
+  int64_t metadata_versions_max = 100;
+  bool delete_metadata_after_commit = false;
+
+  int64_t target_file_bytes = 512 * kMiB;
+  std::optional<int64_t> partitions_max_age_ms;
+  std::optional<int64_t> partitions_max_count;
+  std::optional<int64_t> partitions_max_bytes;
+
+  // Whether snapshots retire and dead files go without anyone asking.
+  bool cleans_up() const { return automatic_maintenance && gc_enabled; }
+};
+
+// A value that does not parse, as a registered table may have, leaves its default.
+Settings SettingsOf(const StringMap& properties);
+
+// Refuses a new or changed value that does not parse, and an unknown "lakegate." property.
+Status CheckProperties(const StringMap& before, const StringMap& after);
+
+}  // namespace lakegate::commit

@@ -1,0 +1,156 @@
+#include "avro/container.h"
+#include "iceberg/manifest.h"
+
+namespace lakegate::iceberg {
+namespace {
+
+using avro::Decoder;
+using avro::Node;
+
+Value ReadValue(Decoder& in, const Node& node) {
+  switch (node.kind) {
+    case avro::Kind::kBoolean:
+      return in.Boolean(node);
+    case avro::Kind::kInt:
+    case avro::Kind::kLong:
+      return in.Integer(node);
+    case avro::Kind::kFloat:
+    case avro::Kind::kDouble:
+      return in.Real(node);
+    default:
+      break;
+  }
+  const std::string_view bytes = in.Binary(node);
+  Result<Value> value = Value(std::string(bytes));
+  if (node.logical_type == "decimal") value = FromBytes(bytes, Type{TypeId::kDecimal});
+  if (node.logical_type == "uuid" && node.kind == avro::Kind::kString) {
+    value = ParseValue(bytes, Type{TypeId::kUuid});
+  }
+  if (!value) in.SetFailed();
+  return std::move(value).value_or(Value());
+}
+
+Partition ReadPartition(Decoder& in, const Node& record) {
+  if (record.kind != avro::Kind::kRecord) in.SetFailed();
+  Partition partition;
+  partition.reserve(record.children.size());
+  for (const avro::Child& field : record.children) {
+    const Node* node = in.Resolve(*field.node);
+    partition.push_back(node == nullptr ? Value() : ReadValue(in, *node));
+  }
+  return partition;
+}
+
+template <typename T>
+void ReadMap(Decoder& in, const Node& array, int key_id, ByField<T>& values) {
+  in.Array(array, [&](const Node& record) {
+    auto& [key, value] = values.emplace_back();
+    in.Record(record, [&](int id, const Node& node) {
+      if (id == key_id) {
+        key = static_cast<int>(in.Integer(node));
+      } else if (id != key_id + 1) {
+        in.SetFailed();
+      } else if constexpr (std::is_same_v<T, std::string>) {
+        value = in.Binary(node);
+      } else {
+        value = in.Integer(node);
+      }
+    });
+  });
+  values.shrink_to_fit();
+}
+
+template <typename T>
+void ReadIntegers(Decoder& in, const Node& array, std::vector<T>& values) {
+  in.Array(array, [&](const Node& item) { values.push_back(static_cast<T>(in.Integer(item))); });
+}
+
+template <typename Enum>
+Enum ReadZeroToTwo(Decoder& in, const Node& node) {
+  const int64_t value = in.Integer(node);
+  if (value < 0 || value > 2) in.SetFailed();
+  return static_cast<Enum>(in.ok() ? value : 0);
+}
+
+std::string AsciiUpper(std::string_view text) {
+  std::string upper(text);
+  for (char& c : upper) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+  return upper;
+}
+
+void ReadDataFile(Decoder& in, const Node& record, DataFile& file) {
+  in.Record(record, [&](int id, const Node& node) {
+    // clang-format off
+    switch (id) {
+      case 134: file.content = ReadZeroToTwo<FileContent>(in, node); break;
+      case 100: file.path = in.Binary(node); break;
+      case 101: file.format = AsciiUpper(in.Binary(node)); break;
+      case 102: file.partition = ReadPartition(in, node); break;
+      case 103: file.record_count = in.Integer(node); break;
+      case 104: file.size_bytes = in.Integer(node); break;
+      case 108: ReadMap(in, node, 117, file.column_sizes); break;
+      case 109: ReadMap(in, node, 119, file.value_counts); break;
+      case 110: ReadMap(in, node, 121, file.null_counts); break;
+      case 137: ReadMap(in, node, 138, file.nan_counts); break;
+      case 125: ReadMap(in, node, 126, file.lower_bounds); break;
+      case 128: ReadMap(in, node, 129, file.upper_bounds); break;
+      case 131: file.key_metadata = in.Binary(node); break;
+      case 132: ReadIntegers(in, node, file.split_offsets); break;
+      case 135: ReadIntegers(in, node, file.equality_ids); break;
+      case 140: file.sort_order_id = static_cast<int>(in.Integer(node)); break;
+      case 142: file.first_row_id = in.Integer(node); break;
+      case 143: file.referenced_data_file = in.Binary(node); break;
+      case 144: file.content_offset = in.Integer(node); break;
+      case 145: file.content_size_bytes = in.Integer(node); break;
+      default: in.Skip(node);
+    }
+    // clang-format on
+  });
+}
+
+}  // namespace
+
+Result<std::vector<ManifestEntry>> DecodeManifest(std::string_view bytes, int spec_id) {
+  std::vector<ManifestEntry> entries;
+  LG_TRY(avro::ReadContainer(bytes, [&](Decoder& in, const Node& record) -> Status {
+    ManifestEntry& entry = entries.emplace_back();
+    entry.file.spec_id = spec_id;
+    in.Record(record, [&](int id, const Node& node) {
+      // clang-format off
+      switch (id) {
+        case 0: entry.status = ReadZeroToTwo<EntryStatus>(in, node); break;
+        case 1: entry.snapshot_id = in.Integer(node); break;
+        case 3: entry.sequence_number = in.Integer(node); break;
+        case 4: entry.file_sequence_number = in.Integer(node); break;
+        case 2: ReadDataFile(in, node, entry.file); break;
+        default: in.Skip(node);
+      }
+      // clang-format on
+    });
+    if (entry.file.path.empty()) return Fail(ErrorKind::kCorrupt, "it is not a manifest");
+    return {};
+  }));
+  entries.shrink_to_fit();
+  return entries;
+}
+
+void Inherit(const ManifestFile& manifest, std::vector<ManifestEntry>& entries) {
+  std::optional<int64_t> next_row_id = manifest.holds_deletes ? std::nullopt : manifest.first_row_id;
+  for (ManifestEntry& entry : entries) {
+    if (!entry.snapshot_id) entry.snapshot_id = manifest.added_snapshot_id;
+    // Format v1 has no sequence numbers, so there every entry inherits 0.
+    const bool inherits = entry.status == EntryStatus::kAdded || manifest.sequence_number == 0;
+    if (!entry.sequence_number) {
+      entry.sequence_number = inherits ? manifest.sequence_number : manifest.min_sequence_number;
+    }
+    if (!entry.file_sequence_number) {
+      entry.file_sequence_number = inherits ? manifest.sequence_number : *entry.sequence_number;
+    }
+    if (next_row_id && entry.is_live() && !entry.file.first_row_id) {
+      entry.file.first_row_id = next_row_id;
+      *next_row_id += entry.file.record_count;
+    }
+  }
+}
+
+}  // namespace lakegate::iceberg

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+
+#include "base/result.h"
+#include "catalog/directory.h"
+#include "catalog/tables.h"
+#include "catalog/views.h"
+#include "commit/committer.h"
+#include "service/options.h"
+
+namespace lakegate::ingest {
+class Gateway;
+class Publisher;
+}  // namespace lakegate::ingest
+
+namespace lakegate::service {
+
+class Commits;
+class Idempotency;
+
+// What a lake stands on. Tests pass in their own.
+struct Foundation {
+  storage::ObjectStore& store;
+  state::Database& database;
+  Clock& clock;
+  Random& random;
+};
+
+// One warehouse with everything that serves it. Thread-safe.
+class Lake {
+ public:
+  enum class Role {
+    // Only one for a data folder. It publishes staged rows in the background.
+    kServer,
+    // Any number, beside the server.
+    kWorker,
+  };
+
+  static Result<std::unique_ptr<Lake>> Open(const Options& options, Role role = Role::kServer);
+
+  // `options` must have its warehouse as a URI. Starts no background work.
+  Lake(const Foundation& foundation, Options options);
+  ~Lake();
+
+  // With absolute locations.
+  const Options& options() const;
+  commit::Environment& env();
+  commit::Committer& committer();
+  catalog::Tables& tables();
+  catalog::Views& views();
+  ingest::Gateway& gateway();
+  ingest::Publisher& publisher();
+  Commits& commits();
+  Idempotency& idempotency();
+
+  // The table for a reader: staged rows are published first, unless it is loaded too often.
+  Result<commit::TablePtr> Load(const catalog::TableName& name);
+
+  // Publishes its staged rows first, so that the files left behind hold every row.
+  Status Drop(const catalog::TableName& name, bool purge, const state::Step& also);
+
+  // Publishes every table's staged rows. Call it once no more requests arrive.
+  Status Drain();
+
+ private:
+  struct Owned;
+  struct Parts;
+
+  std::unique_ptr<Owned> owned_;  // The foundation, if Open made it.
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace lakegate::service

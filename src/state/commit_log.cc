@@ -1,0 +1,27 @@
+#include "state/commit_log.h"
+
+namespace lakegate::state {
+
+Status LogCommits(Sql& sql, int64_t table_id, std::span<const LoggedCommit> commits) {
+  const auto last = LG_TRY(sql.Query("SELECT MAX(position) FROM commit_log WHERE table_id = $1", {table_id}));
+  int64_t position = last.at(0).Integer(0);
+  for (const LoggedCommit& commit : commits) {
+    const int64_t added = LG_TRY(sql.Execute(
+        "INSERT INTO commit_log VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+        {table_id, ++position, commit.snapshot_id, commit.sent_list, commit.snapshot_json}));
+    if (added == 0) return Invalid("Snapshot already exists for id: {}", commit.snapshot_id);
+  }
+  LG_TRY(sql.Execute("DELETE FROM commit_log WHERE table_id = $1 AND position <= $2",
+                     {table_id, position - kCommitLogLength}));
+  return {};
+}
+
+Result<std::optional<LoggedCommit>> FindCommit(Sql& sql, int64_t table_id, int64_t snapshot_id) {
+  const auto rows = LG_TRY(
+      sql.Query("SELECT sent_list, snapshot FROM commit_log WHERE table_id = $1 AND snapshot_id = $2",
+                {table_id, snapshot_id}));
+  if (rows.empty()) return std::nullopt;
+  return LoggedCommit{snapshot_id, rows[0].Text(0), rows[0].Text(1)};
+}
+
+}  // namespace lakegate::state

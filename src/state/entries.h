@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "state/database.h"
+
+namespace lakegate::state {
+
+// A table or a view. They share one space of names.
+struct Entry {
+  // Random. It stays through a rename, and a name that is dropped and made again gets another.
+  int64_t id = 0;
+  std::string space;  // See namespaces.h.
+  std::string name;
+  bool is_view = false;
+  std::string location;  // Canonical.
+  std::string metadata_location;
+  // Advances with each schema change that rows decoded before it may not survive.
+  int64_t epoch = 0;
+  // Whether the metadata file is still the one that it was registered with.
+  bool as_registered = false;
+};
+
+Result<std::optional<Entry>> FindEntry(Sql& sql, std::string_view space, std::string_view name);
+// Fails with kNoSuchTable.
+Result<Entry> GetEntry(Sql& sql, int64_t id);
+
+// In order, starting after `after`.
+Result<std::vector<std::string>> ListEntryNames(Sql& sql, std::string_view space, bool views,
+                                                std::string_view after, int64_t limit);
+// Tables and views in order of id, starting after `after_id`.
+Result<std::vector<Entry>> ListEntries(Sql& sql, int64_t after_id, int64_t limit);
+
+Status InsertEntry(Sql& sql, const Entry& entry);
+Status RenameEntry(Sql& sql, int64_t id, std::string_view space, std::string_view name);
+// Also forgets all else that is stored about it.
+Status DeleteEntry(Sql& sql, int64_t id);
+
+// Stores the entry's locations and epoch if its metadata location is still `expected`.
+Result<bool> SwapPointer(Sql& sql, const Entry& entry, std::string_view expected);
+
+}  // namespace lakegate::state

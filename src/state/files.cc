@@ -1,0 +1,67 @@
+#include "state/files.h"
+
+namespace lakegate::state {
+namespace {
+
+std::unexpected<Error> Lapsed() {
+  return Fail(ErrorKind::kConflict, "the write took so long that its files were given up");
+}
+
+}  // namespace
+
+Result<int64_t> BeginWriteJob(Sql& sql, int64_t table_id, int64_t now_ms) {
+  LG_TRY(GetEntry(sql, table_id));
+  const auto rows = LG_TRY(sql.Query(
+      "UPDATE entries SET last_instant_ms = CASE WHEN last_instant_ms < $2 THEN $2 "
+      "ELSE last_instant_ms + 1 END WHERE id = $1 RETURNING last_instant_ms",
+      {table_id, now_ms}));
+  const int64_t instant_ms = rows.at(0).Integer(0);
+  LG_TRY(sql.Execute("INSERT INTO write_jobs VALUES ($1, $2)", {table_id, instant_ms}));
+  return instant_ms;
+}
+
+Status CheckWriteJob(Sql& sql, int64_t table_id, int64_t instant_ms) {
+  const auto rows = LG_TRY(sql.Query(
+      "SELECT 1 FROM write_jobs WHERE table_id = $1 AND instant_ms = $2", {table_id, instant_ms}));
+  return rows.empty() ? Lapsed() : Status();
+}
+
+Status EndWriteJob(Sql& sql, int64_t table_id, int64_t instant_ms) {
+  const int64_t ended = LG_TRY(sql.Execute(
+      "DELETE FROM write_jobs WHERE table_id = $1 AND instant_ms = $2", {table_id, instant_ms}));
+  return ended == 0 ? Lapsed() : Status();
+}
+
+Status BorrowFile(Sql& sql, int64_t table_id, std::string_view uri) {
+  LG_TRY(sql.Execute("INSERT INTO borrowed_files VALUES ($1, $2) ON CONFLICT DO NOTHING", {uri, table_id}));
+  return {};
+}
+
+Status RecordRetiredSnapshot(Sql& sql, int64_t table_id, std::string_view manifest_list,
+                             int64_t now_ms) {
+  LG_TRY(sql.Execute("INSERT INTO retired_snapshots VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+                     {table_id, now_ms, manifest_list}));
+  return {};
+}
+
+Status RecordDeadFile(Sql& sql, int64_t table_id, std::string_view uri, int64_t due_ms) {
+  LG_TRY(sql.Execute("INSERT INTO dead_files (uri, table_id, due_ms) VALUES ($1, $2, $3) "
+                     "ON CONFLICT (uri) DO UPDATE SET due_ms = $3 WHERE dead_files.due_ms < $3",
+                     {uri, table_id, due_ms}));
+  return {};
+}
+
+Status CheckNotClaimed(Sql& sql, std::string_view uri) {
+  if (LG_TRY(sql.Query("SELECT 1 FROM dead_files WHERE uri = $1 AND claimed = 1", {uri})).empty()) {
+    return {};
+  }
+  return Fail(ErrorKind::kConflict, "{} has left the table and is being deleted", uri);
+}
+
+Status RecordPurge(Sql& sql, const Entry& table, int64_t now_ms) {
+  LG_TRY(sql.Execute("INSERT INTO purges VALUES ($1, $2, $3, $4)",
+                     {table.id, table.location, table.metadata_location, now_ms}));
+  return {};
+}
+
+}  // namespace lakegate::state

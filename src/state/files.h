@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "state/database.h"
+#include "state/entries.h"
+
+// What writers record so that files can be deleted safely later. Every URI is canonical.
+namespace lakegate::state {
+
+// Allocates a time that is unique within the table, and pins every file that has it in its name.
+Result<int64_t> BeginWriteJob(Sql& sql, int64_t table_id, int64_t now_ms);
+// Each fails with kConflict if the pin is gone, since the job's files may then have been deleted.
+Status CheckWriteJob(Sql& sql, int64_t table_id, int64_t instant_ms);
+Status EndWriteJob(Sql& sql, int64_t table_id, int64_t instant_ms);
+
+// Pins a file that lies outside the table's own folder, for as long as the table exists.
+Status BorrowFile(Sql& sql, int64_t table_id, std::string_view uri);
+
+// Its files are looked at later, to see which of them died with it.
+Status RecordRetiredSnapshot(Sql& sql, int64_t table_id, std::string_view manifest_list,
+                             int64_t now_ms);
+
+// A candidate for deletion from `due_ms` on. Whoever deletes it sets `claimed` first and then
+// checks the table's head again.
+Status RecordDeadFile(Sql& sql, int64_t table_id, std::string_view uri, int64_t due_ms);
+// Fails with kConflict if the file's deletion has begun, so that no commit can add it then.
+Status CheckNotClaimed(Sql& sql, std::string_view uri);
+
+// Asks for the files of a table that is being dropped to be deleted.
+Status RecordPurge(Sql& sql, const Entry& table, int64_t now_ms);
+
+}  // namespace lakegate::state

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json.h"
+#include "state/database.h"
+
+namespace lakegate::state {
+
+// A namespace is stored as its levels joined by this. The parent of a top level is empty.
+inline constexpr char kLevelSeparator = '\x1f';
+
+// Its properties, if it exists.
+Result<std::optional<StringMap>> FindNamespace(Sql& sql, std::string_view name);
+
+// Creates it, or replaces its properties.
+Status PutNamespace(Sql& sql, std::string_view name, const StringMap& properties);
+
+Status DeleteNamespace(Sql& sql, std::string_view name);
+
+// Direct children in order of their stored name, starting after `after`.
+Result<std::vector<std::string>> ListNamespaces(Sql& sql, std::string_view parent,
+                                                std::string_view after, int64_t limit);
+
+}  // namespace lakegate::state

@@ -1,0 +1,165 @@
+#include "state/sqlite.h"
+
+#include <sqlite3.h>
+
+#include "base/guarded.h"
+#include "state/migrations.h"
+
+namespace lakegate::state {
+namespace {
+
+constexpr int kMaxReaders = 8;
+constexpr int kBusyTimeoutMs = 30'000;
+
+class Connection final : public Sql {
+ public:
+  ~Connection() override {
+    for (const auto& [text, statement] : statements_) sqlite3_finalize(statement);
+    sqlite3_close(db_);
+  }
+
+  static Result<std::unique_ptr<Connection>> Open(const std::string& path) {
+    auto connection = std::make_unique<Connection>();
+    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX;
+    if (sqlite3_open_v2(path.c_str(), &connection->db_, flags, nullptr) != SQLITE_OK) {
+      return connection->Fault();
+    }
+    sqlite3_busy_timeout(connection->db_, kBusyTimeoutMs);
+    for (const char* pragma : {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL",
+                               "PRAGMA journal_size_limit = 16777216", "PRAGMA foreign_keys = ON"}) {
+      LG_TRY(connection->Query(pragma, {}));
+    }
+    return connection;
+  }
+
+  Result<std::vector<Row>> Query(const char* text, Parameters parameters) override {
+    sqlite3_stmt*& statement = statements_[text];
+    if (statement == nullptr && sqlite3_prepare_v2(db_, text, -1, &statement, nullptr) != SQLITE_OK) {
+      return Fault();
+    }
+    const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> reset(statement, sqlite3_reset);
+    LG_TRY(Bind(statement, parameters));
+    std::vector<Row> rows;
+    int code = 0;
+    while ((code = sqlite3_step(statement)) == SQLITE_ROW) rows.push_back(ReadRow(statement));
+    if (code != SQLITE_DONE) return Fault();
+    return rows;
+  }
+
+  Result<int64_t> Execute(const char* text, Parameters parameters) override {
+    LG_TRY(Query(text, parameters));
+    return sqlite3_changes64(db_);
+  }
+
+  Status Transact(bool write, const Step& step) {
+    RollBackIfOpen();
+    LG_TRY(Execute(write ? "BEGIN IMMEDIATE" : "BEGIN", {}));
+    Status status = Guarded([&] { return step(*this); });
+    if (status) {
+      if (const auto committed = Execute("COMMIT", {}); !committed) {
+        // The log may hold the whole transaction although syncing it failed.
+        status = Fail(write ? ErrorKind::kUnknownOutcome : ErrorKind::kUnavailable, "{}",
+                      committed.error().message);
+      }
+    }
+    RollBackIfOpen();
+    return status;
+  }
+
+ private:
+  void RollBackIfOpen() {
+    if (sqlite3_get_autocommit(db_) == 0) sqlite3_exec(db_, "ROLLBACK", nullptr, nullptr, nullptr);
+  }
+
+  std::unexpected<Error> Fault() const {
+    return Fail(ErrorKind::kUnavailable, "the state database failed: {}", sqlite3_errmsg(db_));
+  }
+
+  // SQLite numbers $n by first appearance, so each is looked up by its name.
+  Status Bind(sqlite3_stmt* statement, Parameters parameters) const {
+    LG_CHECK(std::cmp_equal(sqlite3_bind_parameter_count(statement), parameters.size()));
+    int number = 0;
+    for (const Parameter& parameter : parameters) {
+      const int index = sqlite3_bind_parameter_index(statement, ('$' + std::to_string(++number)).c_str());
+      int code = 0;
+      if (const auto* integer = std::get_if<int64_t>(&parameter)) {
+        code = sqlite3_bind_int64(statement, index, *integer);
+      } else if (const auto* text = std::get_if<std::string_view>(&parameter)) {
+        code = sqlite3_bind_text64(statement, index, text->empty() ? "" : text->data(), text->size(),
+                                   SQLITE_STATIC, SQLITE_UTF8);
+      } else {
+        code = sqlite3_bind_null(statement, index);
+      }
+      if (code != SQLITE_OK) return Fault();
+    }
+    return {};
+  }
+
+  static Row ReadRow(sqlite3_stmt* statement) {
+    std::vector<Row::Cell> cells(sqlite3_column_count(statement));
+    for (int i = 0; i < std::ssize(cells); ++i) {
+      const int type = sqlite3_column_type(statement, i);
+      if (type == SQLITE_INTEGER) {
+        cells[i] = static_cast<int64_t>(sqlite3_column_int64(statement, i));
+      } else if (type != SQLITE_NULL) {
+        const auto* text = reinterpret_cast<const char*>(sqlite3_column_text(statement, i));
+        cells[i] = std::string(text, sqlite3_column_bytes(statement, i));
+      }
+    }
+    return Row(std::move(cells));
+  }
+
+  sqlite3* db_ = nullptr;
+  // By the address of the literal.
+  std::unordered_map<const char*, sqlite3_stmt*> statements_;
+};
+
+class Sqlite final : public Database {
+ public:
+  Sqlite(std::string path, std::unique_ptr<Connection> writer)
+      : path_(std::move(path)), writer_(std::move(writer)) {}
+
+  Status Transact(bool write, const Step& step) override {
+    if (write) {
+      const std::lock_guard lock(writer_mutex_);
+      return writer_->Transact(true, step);
+    }
+    std::unique_ptr<Connection> reader = LG_TRY(TakeReader());
+    Status status = reader->Transact(false, step);
+    const std::lock_guard lock(readers_mutex_);
+    idle_readers_.push_back(std::move(reader));
+    reader_freed_.notify_one();
+    return status;
+  }
+
+ private:
+  Result<std::unique_ptr<Connection>> TakeReader() {
+    std::unique_lock lock(readers_mutex_);
+    if (idle_readers_.empty() && open_readers_ < kMaxReaders) {
+      idle_readers_.push_back(LG_TRY(Connection::Open(path_)));
+      ++open_readers_;
+    }
+    reader_freed_.wait(lock, [this] { return !idle_readers_.empty(); });
+    std::unique_ptr<Connection> reader = std::move(idle_readers_.back());
+    idle_readers_.pop_back();
+    return reader;
+  }
+
+  const std::string path_;
+  std::mutex writer_mutex_;
+  std::unique_ptr<Connection> writer_;
+  std::mutex readers_mutex_;
+  std::condition_variable reader_freed_;
+  std::vector<std::unique_ptr<Connection>> idle_readers_;
+  int open_readers_ = 0;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Database>> OpenSqlite(const std::string& path) {
+  auto database = std::make_unique<Sqlite>(path, LG_TRY(WithContext(Connection::Open(path), path)));
+  LG_TRY(WithContext(database->Write(Migrate), path));
+  return database;
+}
+
+}  // namespace lakegate::state

@@ -1,0 +1,88 @@
+#include "state/staging.h"
+
+namespace lakegate::state {
+namespace {
+
+#define LG_SELECT_BACKLOG                                                                    \
+  "SELECT table_id, COUNT(*), SUM(row_count), SUM(size_bytes), MIN(staged_ms), MAX(ticket), " \
+  "MAX(instant_ms) FROM tickets WHERE set_aside IS NULL "
+
+Backlog BacklogFromRow(const Row& row) {
+  return {row.Integer(0), row.Integer(1), row.Integer(2),     row.Integer(3),
+          row.Integer(4), row.Integer(5), row.Integer(6) != 0};
+}
+
+}  // namespace
+
+Result<int64_t> TakeTicketNumber(Sql& sql, int64_t table_id, int64_t epoch) {
+  const auto rows = LG_TRY(sql.Query(
+      "UPDATE entries SET last_ticket = last_ticket + 1 WHERE id = $1 AND epoch = $2 "
+      "RETURNING last_ticket",
+      {table_id, epoch}));
+  if (rows.empty()) return Fail(ErrorKind::kConflict, "the table changed while its rows were read");
+  return rows[0].Integer(0);
+}
+
+Status InsertTicket(Sql& sql, int64_t table_id, const Ticket& ticket) {
+  LG_TRY(sql.Execute("INSERT INTO tickets VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL)",
+                     {table_id, ticket.number, ticket.uri, ticket.slices, ticket.instant_ms,
+                      ticket.rows, ticket.size_bytes, ticket.staged_ms}));
+  return {};
+}
+
+Result<std::vector<Ticket>> ListTickets(Sql& sql, int64_t table_id, bool set_aside, int64_t limit) {
+  std::vector<Ticket> tickets;
+  for (const Row& row : LG_TRY(sql.Query(
+           "SELECT ticket, uri, slices, instant_ms, row_count, size_bytes, staged_ms, set_aside "
+           "FROM tickets WHERE table_id = $1 AND (set_aside IS NULL) = ($2 = 0) "
+           "ORDER BY ticket LIMIT $3",
+           {table_id, int64_t{set_aside}, limit}))) {
+    tickets.push_back({row.Integer(0), row.Text(1), row.Text(2), row.Integer(3), row.Integer(4),
+                       row.Integer(5), row.Integer(6), row.Text(7)});
+  }
+  return tickets;
+}
+
+Result<std::pair<int64_t, int64_t>> WaitingRange(Sql& sql, int64_t table_id) {
+  const auto rows = LG_TRY(sql.Query(
+      "SELECT (SELECT MIN(ticket) FROM tickets WHERE table_id = $1 AND set_aside IS NULL), "
+      "(SELECT MAX(ticket) FROM tickets WHERE table_id = $1 AND set_aside IS NULL)",
+      {table_id}));
+  return std::pair(rows.at(0).Integer(0), rows.at(0).Integer(1));
+}
+
+Result<Backlog> BacklogOf(Sql& sql, int64_t table_id) {
+  const auto rows = LG_TRY(sql.Query(LG_SELECT_BACKLOG "AND table_id = $1 GROUP BY table_id", {table_id}));
+  return rows.empty() ? Backlog{table_id} : BacklogFromRow(rows[0]);
+}
+
+Result<std::vector<Backlog>> ListBacklogs(Sql& sql) {
+  std::vector<Backlog> backlogs;
+  for (const Row& row : LG_TRY(sql.Query(LG_SELECT_BACKLOG "GROUP BY table_id"))) {
+    backlogs.push_back(BacklogFromRow(row));
+  }
+  return backlogs;
+}
+
+Status RetireTickets(Sql& sql, int64_t table_id, std::span<const Ticket> tickets) {
+  for (const Ticket& ticket : tickets) {
+    if (LG_TRY(sql.Execute("DELETE FROM tickets WHERE table_id = $1 AND ticket = $2",
+                           {table_id, ticket.number})) != 1) {
+      return Fail(ErrorKind::kConflict, "ticket {} is published already", ticket.number);
+    }
+  }
+  return {};
+}
+
+Status SetTicketAside(Sql& sql, int64_t table_id, int64_t number, std::string_view reason) {
+  LG_TRY(sql.Execute("UPDATE tickets SET set_aside = $3 WHERE table_id = $1 AND ticket = $2",
+                     {table_id, number, reason}));
+  return {};
+}
+
+Result<int64_t> RestoreTickets(Sql& sql, int64_t table_id) {
+  return sql.Execute("UPDATE tickets SET set_aside = NULL WHERE table_id = $1 AND set_aside IS NOT NULL",
+                     {table_id});
+}
+
+}  // namespace lakegate::state

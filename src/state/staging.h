@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "state/database.h"
+
+namespace lakegate::state {
+
+// Acknowledged rows that are not in the table yet. Tickets are published in order of number.
+struct Ticket {
+  int64_t number = 0;
+  // The staged object. It stays while the ticket exists.
+  std::string uri;
+  // The parts of the object that were accepted; ingest/staged_object.h gives the form.
+  std::string slices;
+  // Not 0 if the object lists finished data files: the write job that made and still pins them.
+  int64_t instant_ms = 0;
+  int64_t rows = 0;
+  int64_t size_bytes = 0;  // In memory; 0 for finished files.
+  int64_t staged_ms = 0;
+  // Why it could not be published. Empty unless it waits for a replay.
+  std::string set_aside;
+};
+
+// The tickets of a table that wait to be published.
+struct Backlog {
+  int64_t table_id = 0;
+  int64_t tickets = 0;
+  int64_t rows = 0;
+  int64_t size_bytes = 0;
+  int64_t oldest_ms = 0;
+  int64_t last_ticket = 0;
+  bool has_files = false;
+};
+
+// Takes the table's next number, and locks its row. Fails with kConflict if the epoch has moved.
+Result<int64_t> TakeTicketNumber(Sql& sql, int64_t table_id, int64_t epoch);
+Status InsertTicket(Sql& sql, int64_t table_id, const Ticket& ticket);
+
+// The first of those that wait, or of those that are set aside.
+Result<std::vector<Ticket>> ListTickets(Sql& sql, int64_t table_id, bool set_aside, int64_t limit);
+// The lowest and highest numbers that wait, or zeros.
+Result<std::pair<int64_t, int64_t>> WaitingRange(Sql& sql, int64_t table_id);
+Result<Backlog> BacklogOf(Sql& sql, int64_t table_id);
+Result<std::vector<Backlog>> ListBacklogs(Sql& sql);
+
+// Fails with kConflict unless every one was still there.
+Status RetireTickets(Sql& sql, int64_t table_id, std::span<const Ticket> tickets);
+
+Status SetTicketAside(Sql& sql, int64_t table_id, int64_t number, std::string_view reason);
+// Puts all that were set aside back in line, and gives their number.
+Result<int64_t> RestoreTickets(Sql& sql, int64_t table_id);
+
+}  // namespace lakegate::state

@@ -1,0 +1,48 @@
+#include "storage/uri.h"
+
+#include <ranges>
+
+#include "base/text.h"
+
+namespace lakegate::storage {
+namespace {
+
+constexpr std::string_view kFileScheme = "file://";
+
+std::string CanonicalFile(std::string_view path) {
+  std::string uri(kFileScheme);
+  uri.reserve(uri.size() + path.size());
+  for (const auto range : std::views::split(path, '/')) {
+    const std::string_view part(range);
+    if (part == "..") {
+      uri.resize(std::max(uri.rfind('/'), kFileScheme.size()));
+    } else if (!part.empty() && part != ".") {
+      uri.append(1, '/').append(part);
+    }
+  }
+  return uri;
+}
+
+}  // namespace
+
+std::string CanonicalUri(std::string_view uri) {
+  if (uri.starts_with('/')) return CanonicalFile(uri);
+  const size_t colon = uri.find(':');
+  if (colon == std::string_view::npos) return std::string(uri);
+  std::string scheme = AsciiLower(uri.substr(0, colon));
+  std::string_view rest = uri.substr(colon + 1);
+  if (scheme == "file") {
+    if (rest.starts_with("//localhost/")) rest.remove_prefix(sizeof("//localhost") - 1);
+    const bool has_host = rest.starts_with("//") && !rest.starts_with("///");
+    if (rest.starts_with('/') && !has_host) return CanonicalFile(rest);
+  }
+  if (scheme == "s3a" || scheme == "s3n") scheme = "s3";
+  while (rest.ends_with('/')) rest.remove_suffix(1);
+  return scheme.append(1, ':').append(rest);
+}
+
+bool IsWithin(std::string_view uri, std::string_view folder) {
+  return uri.starts_with(folder) && (uri.size() == folder.size() || uri[folder.size()] == '/');
+}
+
+}  // namespace lakegate::storage
