@@ -1,0 +1,172 @@
+// The commands that show what the server holds, and replay, which acts on what describe shows.
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/remote_table.h"
+
+namespace lakegate::cli {
+namespace {
+
+using catalog::Namespace;
+
+// The items under `key` on all pages of a listing.
+Result<std::vector<Json>> ListAll(Client& client, const std::string& path, std::string_view key,
+                                  StringMap query = {}) {
+  std::vector<Json> items;
+  while (true) {
+    const Json page = LG_TRY(client.Get(path, query));
+    for (const Json& item : *LG_TRY(GetArray(page, key))) items.push_back(item);
+    const auto token = LG_TRY(GetOptional<std::string>(page, "next-page-token"));
+    if (!token) return items;
+    query["pageToken"] = *token;
+  }
+}
+
+// In `space` and beneath it. A namespace that is dropped meanwhile counts as empty.
+Status CollectTables(Client& client, const Namespace& space, std::vector<std::string>& names) {
+  StringMap parent;
+  if (!space.empty()) {
+    parent["parent"] = Join(space, "\x1F");
+    for (const Json& table :
+         LG_TRY(ListAll(client, NamespacePath(space) + "/tables", "identifiers"))) {
+      names.push_back(ToString(catalog::TableName{space, LG_TRY(Get<std::string>(table, "name"))}));
+    }
+  }
+  for (const Json& item : LG_TRY(ListAll(client, "/v1/namespaces", "namespaces", parent))) {
+    const Namespace child = LG_TRY(Get<Namespace>(Json{{"namespace", item}}, "namespace"));
+    if (child.size() <= space.size()) continue;
+    const Status collected = CollectTables(client, child, names);
+    if (!FailedWith(collected, ErrorKind::kNoSuchNamespace)) LG_TRY(collected);
+  }
+  return {};
+}
+
+Status Tables(const Arguments& arguments) {
+  Client client = LG_TRY(Client::From(arguments));
+  Namespace space;
+  if (arguments.Has("NAMESPACE")) {
+    space = LG_TRY(catalog::ParseTableName(arguments.Text("NAMESPACE") + ".*")).space;
+  }
+  std::vector<std::string> names;
+  LG_TRY(CollectTables(client, space, names));
+  if (arguments.Has("--json")) {
+    PrintJson(names);
+    return {};
+  }
+  if (names.empty()) PrintNotice("No tables yet. Make one with: lakegate ingest TABLE FILE");
+  for (const std::string& name : names) PrintLine(name);
+  return {};
+}
+
+// These read a description leniently, so that one from another version still prints.
+const Json& At(const Json& object, std::string_view key) {
+  static const Json kNull;
+  const Json* member = Member(object, key);
+  return member == nullptr ? kNull : *member;
+}
+
+std::string TextAt(const Json& object, std::string_view key) { return PlainText(At(object, key)); }
+
+int64_t NumberAt(const Json& object, std::string_view key) {
+  return Get<int64_t>(object, key).value_or(0);
+}
+
+void PrintSection(std::string_view title, const Rows& rows) {
+  if (rows.empty()) return;
+  PrintLine("");
+  PrintLine(title);
+  PrintRows(rows, "  ");
+}
+
+Rows Overview(const Json& table) {
+  std::vector<std::string> terms;
+  for (const Json& term : At(table, "partitioning")) terms.push_back(PlainText(term));
+  std::string snapshots = TextAt(table, "snapshots");
+  if (NumberAt(table, "current-snapshot-id") > 0) {
+    snapshots += ", now at " + TextAt(table, "current-snapshot-id");
+  }
+  const Json& staged = At(table, "staged");
+  return {{"Table", TextAt(table, "name")},
+          {"Location", TextAt(table, "location")},
+          {"UUID", TextAt(table, "uuid")},
+          {"Format", "Iceberg v" + TextAt(table, "format-version")},
+          {"Partitioning", terms.empty() ? "none" : Join(terms, ", ")},
+          {"Published", std::format("{}, {} in {} and {}", CountOf(NumberAt(table, "rows"), "row"),
+                                    FormatSize(NumberAt(table, "size-bytes")),
+                                    CountOf(NumberAt(table, "data-files"), "data file"),
+                                    CountOf(NumberAt(table, "delete-files"), "delete file"))},
+          {"Staged", std::format("{} in {}", CountOf(NumberAt(staged, "rows"), "row"),
+                                 CountOf(NumberAt(staged, "batches"), "batch"))},
+          {"Snapshots", snapshots}};
+}
+
+void PrintDescription(const Json& table) {
+  PrintRows(Overview(table));
+
+  Rows columns;
+  for (const Json& column : At(table, "columns")) {
+    const bool required = At(column, "required") == true;
+    columns.push_back({TextAt(column, "name"), TextAt(column, "type"), required ? "not null" : ""});
+  }
+  PrintSection("Columns", columns);
+  for (const auto& [title, key] :
+       {std::pair("Properties", "properties"), std::pair("Maintenance", "maintenance")}) {
+    if (!At(table, key).empty()) PrintSection(title, Flatten(At(table, key)));
+  }
+
+  Rows set_aside;
+  for (const Json& batch : At(table, "set-aside")) {
+    set_aside.push_back({"ticket " + TextAt(batch, "ticket"),
+                         CountOf(NumberAt(batch, "rows"), "row"), TextAt(batch, "reason")});
+  }
+  PrintSection("Set aside; remove the cause, then run lakegate replay", set_aside);
+
+  Rows warnings;
+  for (const Json& warning : At(table, "warnings")) warnings.push_back({PlainText(warning)});
+  PrintSection("Warnings", warnings);
+}
+
+Status Describe(const Arguments& arguments) {
+  RemoteTable table = LG_TRY(RemoteTable::From(arguments));
+  const Json description = LG_TRY(table.client.Get(table.GatewayPath()));
+  if (arguments.Has("--json")) {
+    PrintJson(description);
+  } else {
+    PrintDescription(description);
+  }
+  return {};
+}
+
+Status Replay(const Arguments& arguments) {
+  RemoteTable table = LG_TRY(RemoteTable::From(arguments));
+  const Json reply = LG_TRY(table.client.Post(table.GatewayPath("/replay"), Json::object()));
+  if (arguments.Has("--json")) {
+    PrintJson(reply);
+  } else {
+    PrintRows(Flatten(reply));
+  }
+  return {};
+}
+
+}  // namespace
+
+Command TablesCommand() {
+  return {"tables", "List tables",
+          WithClientFlags(
+              {{.name = "NAMESPACE", .help = "Only those in and beneath it", .optional = true}}),
+          Tables};
+}
+
+Command DescribeCommand() {
+  return {"describe", "Show a table's columns, size, staged rows and warnings",
+          WithTableAndClientFlags(), Describe};
+}
+
+Command ReplayCommand() {
+  return {"replay", "Try again to publish the batches that were set aside",
+          WithTableAndClientFlags(), Replay};
+}
+
+}  // namespace lakegate::cli

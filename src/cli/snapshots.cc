@@ -1,0 +1,177 @@
+// The commands that work with a table's snapshots: history, tag and rollback.
+
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/remote_table.h"
+
+namespace lakegate::cli {
+namespace {
+
+using iceberg::kMainBranch;
+using iceberg::Snapshot;
+using iceberg::TableMetadata;
+
+// By id, or by the name of a tag or branch.
+Result<int64_t> ResolveSnapshot(const TableMetadata& table, const std::string& text) {
+  const auto id = ParseInteger(text);
+  if (id && table.FindSnapshot(*id) != nullptr) return *id;
+  if (const auto snapshot = table.SnapshotOf(text)) return snapshot->id;
+  if (text == kMainBranch) return Invalid("the table has no snapshot yet");
+  return Invalid("the table has no snapshot, tag or branch '{}'; lakegate history lists them",
+                 text);
+}
+
+Json SetRef(std::string_view name, const iceberg::SnapshotRef& ref) {
+  Json update = ToJson(ref);
+  update["action"] = "set-snapshot-ref";
+  update["ref-name"] = name;
+  return update;
+}
+
+Json RequireRefAt(std::string_view name, Json snapshot_id) {
+  return {
+      {"type", "assert-ref-snapshot-id"}, {"ref", name}, {"snapshot-id", std::move(snapshot_id)}};
+}
+
+void Report(const Arguments& arguments, const Json& json, std::string_view text) {
+  if (arguments.Has("--json")) {
+    PrintJson(json);
+  } else {
+    PrintLine(text);
+  }
+}
+
+std::vector<std::string> RefsAt(const TableMetadata& table, int64_t snapshot_id) {
+  std::vector<std::string> names;
+  for (const auto& [name, ref] : table.refs) {
+    if (ref.snapshot_id == snapshot_id) names.push_back(name);
+  }
+  return names;
+}
+
+Json HistoryEntry(const TableMetadata& table, const Snapshot& snapshot) {
+  return {{"snapshot-id", snapshot.id},
+          {"parent-snapshot-id", snapshot.parent_id ? Json(*snapshot.parent_id) : Json()},
+          {"time", FormatTime(snapshot.timestamp_ms)},
+          {"operation", snapshot.operation()},
+          {"refs", RefsAt(table, snapshot.id)},
+          {"summary", snapshot.summary}};
+}
+
+std::vector<std::string> HistoryRow(const TableMetadata& table, const Snapshot& snapshot) {
+  const auto count = [&](std::string_view key) {
+    const auto number = snapshot.Count(key);
+    return number ? std::to_string(*number) : "-";
+  };
+  return {std::to_string(snapshot.id),
+          FormatTime(snapshot.timestamp_ms),
+          std::string(snapshot.operation()),
+          count("added-records"),
+          count("deleted-records"),
+          count("total-records"),
+          Join(RefsAt(table, snapshot.id), ", ")};
+}
+
+Status History(const Arguments& arguments) {
+  const TableMetadata table = LG_TRY(LG_TRY(RemoteTable::From(arguments)).Load());
+  if (arguments.Has("--json")) {
+    Json entries = Json::array();
+    for (const auto& snapshot : table.snapshots) entries.push_back(HistoryEntry(table, *snapshot));
+    PrintJson(entries);
+    return {};
+  }
+  Rows rows = {{"SNAPSHOT", "TIME", "OPERATION", "ADDED", "DELETED", "ROWS", "REFS"}};
+  for (const auto& snapshot : table.snapshots) rows.push_back(HistoryRow(table, *snapshot));
+  PrintRows(rows);
+  return {};
+}
+
+Status DeleteTag(const Arguments& arguments, RemoteTable& remote, const TableMetadata& table) {
+  const std::string name = arguments.Text("NAME");
+  if (arguments.Has("SNAPSHOT") || arguments.Has("--retain")) {
+    return Invalid("--delete takes only the tag's name");
+  }
+  const auto found = table.refs.find(name);
+  if (found == table.refs.end()) return Invalid("{} has no tag '{}'", remote.text, name);
+  if (found->second.is_branch) return Invalid("'{}' is a branch, not a tag", name);
+  const int64_t id = found->second.snapshot_id;
+  const Json update = {{"action", "remove-snapshot-ref"}, {"ref-name", name}};
+  LG_TRY(remote.Commit(table, std::vector(1, RequireRefAt(name, id)), std::vector(1, update)));
+  Report(arguments, {{"tag", name}, {"snapshot-id", id}, {"deleted", true}},
+         std::format("Deleted the tag {}, which was at snapshot {}", name, id));
+  return {};
+}
+
+Status Tag(const Arguments& arguments) {
+  RemoteTable remote = LG_TRY(RemoteTable::From(arguments));
+  const TableMetadata table = LG_TRY(remote.Load());
+  if (arguments.Has("--delete")) return DeleteTag(arguments, remote, table);
+
+  const std::string name = arguments.Text("NAME");
+  if (name.empty() || !IsUtf8(name)) return Invalid("'{}' cannot name a tag", name);
+  if (const auto found = table.refs.find(name); found != table.refs.end()) {
+    if (found->second.is_branch) return Invalid("'{}' is a branch; choose another name", name);
+    return Invalid("the tag '{}' exists; to move it, first remove it with --delete", name);
+  }
+  iceberg::SnapshotRef tag{.is_branch = false};
+  tag.snapshot_id = LG_TRY(ResolveSnapshot(table, arguments.Text("SNAPSHOT").empty()
+                                                      ? std::string(kMainBranch)
+                                                      : arguments.Text("SNAPSHOT")));
+  if (arguments.Has("--retain")) tag.max_ref_age_ms = LG_TRY(arguments.DurationMs("--retain"));
+  LG_TRY(remote.Commit(table, std::vector(1, RequireRefAt(name, nullptr)),
+                       std::vector(1, SetRef(name, tag))));
+  Report(arguments, {{"tag", name}, {"snapshot-id", tag.snapshot_id}},
+         std::format("Tagged snapshot {} of {} as {}", tag.snapshot_id, remote.text, name));
+  return {};
+}
+
+Status Rollback(const Arguments& arguments) {
+  RemoteTable remote = LG_TRY(RemoteTable::From(arguments));
+  const TableMetadata table = LG_TRY(remote.Load());
+  const int64_t target = LG_TRY(ResolveSnapshot(table, arguments.Text("SNAPSHOT")));
+  const auto found = table.refs.find(kMainBranch);
+  iceberg::SnapshotRef main = found == table.refs.end() ? iceberg::SnapshotRef() : found->second;
+  int64_t previous = std::exchange(main.snapshot_id, target);
+
+  // No requirement on the head: all that follows the target is to go, and on a busy table the head
+  // never stands still. The reply tells what the head last was.
+  const TableMetadata after =
+      LG_TRY(remote.Commit(table, {}, std::vector(1, SetRef(kMainBranch, main))));
+  for (const auto& snapshot : after.snapshots) {
+    if (snapshot->parent_id == previous && table.FindSnapshot(snapshot->id) == nullptr) {
+      previous = snapshot->id;
+    }
+  }
+  Report(arguments, {{"snapshot-id", target}, {"previous-snapshot-id", previous}},
+         std::format("{} is now at snapshot {}. To undo this, roll back to {}", remote.text, target,
+                     previous));
+  return {};
+}
+
+}  // namespace
+
+Command HistoryCommand() {
+  return {"history", "List a table's snapshots, oldest first", WithTableAndClientFlags(), History};
+}
+
+Command TagCommand() {
+  return {"tag", "Name a snapshot, which keeps it and its files",
+          WithTableAndClientFlags(
+              {{.name = "NAME", .help = "The tag"},
+               {.name = "SNAPSHOT",
+                .help = "An id, tag or branch (default: the current snapshot)",
+                .optional = true},
+               {"--retain", "TIME", "Drop the tag once its snapshot is this old, such as 30d"},
+               {"--delete", "", "Remove the tag"}}),
+          Tag, "lakegate tag logs.events before-backfill"};
+}
+
+Command RollbackCommand() {
+  return {"rollback", "Make an earlier snapshot the current one",
+          WithTableAndClientFlags({{.name = "SNAPSHOT", .help = "An id, tag or branch"}}), Rollback,
+          "lakegate rollback logs.events before-backfill"};
+}
+
+}  // namespace lakegate::cli
