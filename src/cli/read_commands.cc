@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "api/http/message.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/read_output.h"

@@ -1,0 +1,79 @@
+#include "api/flight/request.h"
+
+#include "base/text.h"
+#include "base/units.h"
+
+namespace lakegate::api {
+namespace {
+
+constexpr size_t kMaxCommandBytes = 512 * kKiB;
+
+std::string Quoted(std::string_view name) {
+  std::string quoted = "`";
+  for (const char c : name) quoted.append(c == '`' ? 2 : 1, c);
+  return quoted + '`';
+}
+
+// A JSON list holds the exact names of top-level columns.
+Result<std::string> ParameterText(const Json& command, const std::string& name) {
+  const Json& value = command.at(name);
+  if (name != "columns" || !value.is_array()) {
+    return value.is_string() ? value.get<std::string>() : ToText(value);
+  }
+  std::vector<std::string> names = LG_TRY(Get<std::vector<std::string>>(command, name));
+  std::ranges::transform(names, names.begin(), Quoted);
+  return Join(names, ",");
+}
+
+}  // namespace
+
+Result<FlightRequest> RequestFromPath(const std::vector<std::string>& path) {
+  std::vector<std::string> parts;
+  for (const std::string& part : path) parts.push_back(path.size() == 1 ? part : Quoted(part));
+  return FlightRequest{LG_TRY(catalog::ParseTableName(Join(parts, ".")))};
+}
+
+Result<FlightRequest> RequestFromJson(std::string_view text) {
+  if (text.size() > kMaxCommandBytes) {
+    return Invalid("the command is longer than {}", FormatSize(kMaxCommandBytes));
+  }
+  Json command = LG_TRY(WithContext(ParseJson(text), "a command or ticket is a JSON object"));
+  const Json* table = Member(command, "table");
+  FlightRequest request =
+      LG_TRY(RequestFromPath(table != nullptr && table->is_array()
+                                 ? LG_TRY(Get<std::vector<std::string>>(command, "table"))
+                                 : std::vector{LG_TRY(Get<std::string>(command, "table"))}));
+  request.endpoints = LG_TRY(GetOptional<int>(command, "endpoints"));
+  request.share = {LG_TRY(GetOr(command, "share", 0)), request.endpoints.value_or(1)};
+  if (request.share.count < 1 || request.share.count > kMaxFlightEndpoints) {
+    return Invalid("endpoints must be from 1 to {}", kMaxFlightEndpoints);
+  }
+  if (request.share.index < 0 || request.share.index >= request.share.count) {
+    return Invalid("share must be from 0 and less than endpoints");
+  }
+  const std::optional<int> schema_id = LG_TRY(GetOptional<int>(command, "schema-id"));
+  for (const char* name : {"table", "endpoints", "share", "schema-id"}) command.erase(name);
+
+  StringMap parameters;
+  for (const auto& [name, value] : command.items()) {
+    if (!value.is_null()) parameters[name] = LG_TRY(ParameterText(command, name));
+  }
+  request.query = LG_TRY(scan::ParseQuery(parameters));
+  request.query.schema_id = schema_id;
+  return request;
+}
+
+std::string ToTicket(const FlightRequest& request) {
+  const scan::Query& query = request.query;
+  Json ticket = {{"table", catalog::ToString(request.table)},
+                 {"columns", query.columns},
+                 {"where", query.where},
+                 {"share", request.share.index},
+                 {"endpoints", request.share.count}};
+  if (query.limit) ticket["limit"] = *query.limit;
+  if (query.snapshot_id) ticket["snapshot"] = *query.snapshot_id;
+  if (query.schema_id) ticket["schema-id"] = *query.schema_id;
+  return ToText(ticket);
+}
+
+}  // namespace lakegate::api

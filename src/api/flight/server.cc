@@ -1,0 +1,176 @@
+#include "api/flight/server.h"
+
+#include <arrow/flight/server.h>
+#include <arrow/record_batch.h>
+
+#include "api/flight/request.h"
+#include "api/http/socket.h"
+#include "base/text.h"
+#include "service/reads.h"
+
+namespace lakegate::api {
+namespace {
+
+namespace flight = arrow::flight;
+
+// An endpoint costs a planning pass and a call, so each gets at least this much of either.
+constexpr int64_t kMinEndpointBytes = 2 * kMiB;
+constexpr int64_t kMinEndpointFiles = 32;
+
+arrow::Status ToFlight(const Error& error) {
+  switch (error.kind) {
+    case ErrorKind::kNotFound:
+    case ErrorKind::kNoSuchNamespace:
+    case ErrorKind::kNoSuchTable:
+      return arrow::Status::KeyError(error.message);
+    case ErrorKind::kForbidden:
+      return flight::MakeFlightError(flight::FlightStatusCode::Unauthorized, error.message);
+    case ErrorKind::kOverloaded:
+    case ErrorKind::kUnavailable:
+      return flight::MakeFlightError(flight::FlightStatusCode::Unavailable, error.message);
+    case ErrorKind::kCorrupt:
+    case ErrorKind::kInternal:
+      return flight::MakeFlightError(flight::FlightStatusCode::Internal, error.message);
+    default:
+      return arrow::Status::Invalid(error.message);
+  }
+}
+
+template <typename T>
+arrow::Result<T> ToFlight(Result<T> result) {
+  if (!result) return ToFlight(result.error());
+  return *std::move(result);
+}
+
+Result<FlightRequest> RequestOf(const flight::FlightDescriptor& descriptor) {
+  return descriptor.type == flight::FlightDescriptor::PATH ? RequestFromPath(descriptor.path)
+                                                           : RequestFromJson(descriptor.cmd);
+}
+
+int CountEndpoints(const FlightRequest& request, const scan::PlanCounts& counts) {
+  // Shares could not agree on which rows make up a limit.
+  if (request.query.limit) return 1;
+  const int64_t worthwhile =
+      std::max(counts.bytes / kMinEndpointBytes, counts.files / kMinEndpointFiles);
+  const int most = std::clamp<int>(std::thread::hardware_concurrency(), 2, kMaxFlightEndpoints);
+  return request.endpoints.value_or(std::clamp<int64_t>(worthwhile, 1, most));
+}
+
+class Batches final : public arrow::RecordBatchReader {
+ public:
+  Batches(const flight::ServerCallContext& call, std::unique_ptr<scan::Read> rows)
+      : call_(call), rows_(std::move(rows)) {}
+
+  std::shared_ptr<arrow::Schema> schema() const override { return rows_->stream().arrow_schema(); }
+
+  arrow::Status ReadNext(std::shared_ptr<arrow::RecordBatch>* batch) override {
+    for (batch->reset(); *batch == nullptr && !has_ended_;) {
+      if (call_.is_cancelled()) return arrow::Status::Cancelled("the scan was cancelled");
+      ARROW_ASSIGN_OR_RAISE(scan::Chunk chunk, ToFlight(rows_->Next()));
+      *batch = std::move(chunk.batch);
+      has_ended_ = chunk.is_last;
+    }
+    return arrow::Status::OK();
+  }
+
+ private:
+  const flight::ServerCallContext& call_;
+  const std::unique_ptr<scan::Read> rows_;
+  bool has_ended_ = false;
+};
+
+class Service final : public flight::FlightServerBase {
+ public:
+  explicit Service(service::Reads& reads) : reads_(reads) {}
+
+  arrow::Status GetFlightInfo(const flight::ServerCallContext& /*call*/,
+                              const flight::FlightDescriptor& descriptor,
+                              std::unique_ptr<flight::FlightInfo>* info) override {
+    ARROW_ASSIGN_OR_RAISE(FlightRequest request, ToFlight(RequestOf(descriptor)));
+    ARROW_ASSIGN_OR_RAISE(const service::OpenRead read,
+                          ToFlight(reads_.Scan(request.table, request.query, std::nullopt)));
+    request.query.snapshot_id = read.snapshot_id;
+    request.query.schema_id = read.schema_id;
+    // The table may get its first snapshot before the ticket is used.
+    if (!read.snapshot_id) request.query.limit = 0;
+    std::vector<flight::FlightEndpoint> endpoints(CountEndpoints(request, *read.counts));
+    request.share = {0, static_cast<int>(endpoints.size())};
+    for (flight::FlightEndpoint& endpoint : endpoints) {
+      endpoint.ticket = flight::Ticket(ToTicket(request));
+      ++request.share.index;
+    }
+    constexpr int64_t kUnknown = -1;
+    ARROW_ASSIGN_OR_RAISE(
+        auto made,
+        flight::FlightInfo::Make(*read.rows->stream().arrow_schema(), descriptor, endpoints,
+                                 kUnknown, kUnknown, /*ordered=*/false, ToText(read.Report())));
+    *info = std::make_unique<flight::FlightInfo>(std::move(made));
+    return arrow::Status::OK();
+  }
+
+  arrow::Status GetSchema(const flight::ServerCallContext& /*call*/,
+                          const flight::FlightDescriptor& descriptor,
+                          std::unique_ptr<flight::SchemaResult>* schema) override {
+    ARROW_ASSIGN_OR_RAISE(const FlightRequest request, ToFlight(RequestOf(descriptor)));
+    ARROW_ASSIGN_OR_RAISE(const service::OpenRead read,
+                          ToFlight(reads_.Scan(request.table, request.query, std::nullopt)));
+    return flight::SchemaResult::Make(*read.rows->stream().arrow_schema()).Value(schema);
+  }
+
+  arrow::Status DoGet(const flight::ServerCallContext& call, const flight::Ticket& ticket,
+                      std::unique_ptr<flight::FlightDataStream>* stream) override {
+    ARROW_ASSIGN_OR_RAISE(const FlightRequest request, ToFlight(RequestFromJson(ticket.ticket)));
+    ARROW_ASSIGN_OR_RAISE(
+        service::OpenRead read,
+        ToFlight(reads_.Scan(request.table, request.query, std::nullopt, request.share)));
+    *stream = std::make_unique<flight::RecordBatchStream>(
+        std::make_shared<Batches>(call, std::move(read.rows)));
+    return arrow::Status::OK();
+  }
+
+ private:
+  service::Reads& reads_;
+};
+
+class RunningServer final : public FlightServer {
+ public:
+  RunningServer(std::unique_ptr<Service> service, std::string host)
+      : service_(std::move(service)), host_(std::move(host)) {}
+
+  ~RunningServer() override {
+    const auto now = std::chrono::system_clock::now();
+    std::ignore = service_->Shutdown(&now);
+  }
+
+  std::string url() const override { return std::format("grpc://{}:{}", host_, service_->port()); }
+
+ private:
+  const std::unique_ptr<Service> service_;
+  const std::string host_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<FlightServer>> FlightServer::Start(const std::string& address,
+                                                          service::Reads& reads) {
+  const auto in_use = [&] {
+    return Fail(ErrorKind::kUnavailable,
+                "cannot serve Arrow Flight on {}; give --flight-listen another address, or off",
+                Excerpt(address));
+  };
+  // gRPC would take any address, and explains a failure only in its own log.
+  if (const auto trial = ListenOnLoopback(address); !trial) {
+    if (trial.error().kind == ErrorKind::kUnavailable) return in_use();
+    return Fail(trial.error().kind, "--flight-listen: {}", trial.error().message);
+  }
+  const size_t colon = address.rfind(':');
+  std::string host = AsciiLower(address.substr(0, colon));
+  if (host == "localhost") host = "127.0.0.1";
+  auto service = std::make_unique<Service>(reads);
+  const auto location = flight::Location::Parse("grpc+tcp://" + host + address.substr(colon));
+  if (!location.ok() || !service->Init(flight::FlightServerOptions(*location)).ok())
+    return in_use();
+  return std::make_unique<RunningServer>(std::move(service), std::move(host));
+}
+
+}  // namespace lakegate::api

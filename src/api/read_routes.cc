@@ -1,0 +1,203 @@
+#include "api/read_routes.h"
+
+#include <charconv>
+
+#include "base/text.h"
+#include "service/reads.h"
+
+namespace lakegate::api {
+namespace {
+
+using scan::RowFormat;
+using service::OpenRead;
+using service::Reads;
+
+constexpr std::string_view kDefaultConsumerLifetime = "7d";
+
+constexpr std::string_view kNdjson = "application/x-ndjson";
+constexpr std::string_view kCsv = "text/csv";
+constexpr std::string_view kArrowStream = "application/vnd.apache.arrow.stream";
+
+Result<catalog::TableName> TableOf(const Request& request) {
+  return catalog::ParseTableName(request.parameters.at("table"));
+}
+
+std::optional<std::string> Take(StringMap& parameters, const std::string& name) {
+  auto node = parameters.extract(name);
+  if (node.empty()) return std::nullopt;
+  return std::move(node.mapped());
+}
+
+Result<bool> TakeSwitch(StringMap& parameters, const std::string& name) {
+  const std::string text = Take(parameters, name).value_or("false");
+  if (text == "true" || text == "false") return text == "true";
+  return Invalid("{} is true or false, not '{}'", name, Excerpt(text));
+}
+
+Result<std::optional<int64_t>> TakeSnapshotId(StringMap& parameters, const std::string& name) {
+  const std::optional<std::string> text = Take(parameters, name);
+  if (!text) return std::nullopt;
+  if (const std::optional<int64_t> id = ParseInteger(*text)) return id;
+  return Invalid("{} must be a snapshot id, not '{}'", name, Excerpt(*text));
+}
+
+Status RefuseRest(const StringMap& parameters, std::string_view known) {
+  if (parameters.empty()) return {};
+  return Invalid("unknown parameter '{}'; this takes {}", Excerpt(parameters.begin()->first),
+                 known);
+}
+
+std::optional<RowFormat> FormatOf(std::string_view media_type) {
+  if (media_type == kCsv || media_type == "text/*") return RowFormat::kCsv;
+  if (media_type == kArrowStream) return RowFormat::kArrowStream;
+  for (const std::string_view other : {"application/json", "application/*", "*/*", ""}) {
+    if (media_type == other) return RowFormat::kNdjson;
+  }
+  return media_type == kNdjson ? std::optional(RowFormat::kNdjson) : std::nullopt;
+}
+
+// The highest quality wins, and then a named type over a wildcard, and then the first.
+Result<RowFormat> ChooseFormat(const Request& request, StringMap& parameters) {
+  std::optional<RowFormat> best;
+  std::pair<double, bool> best_rank{0, true};
+  for (const std::string& choice : Split(AsciiLower(request.Header("accept")), ',')) {
+    const std::vector<std::string> parts = Split(choice, ';');
+    std::pair<double, bool> rank{1, !parts[0].contains('*')};
+    for (const std::string_view part : parts | std::views::transform(Trim)) {
+      if (part.starts_with("q="))
+        std::from_chars(part.data() + 2, part.data() + part.size(), rank.first);
+    }
+    const std::optional<RowFormat> format = FormatOf(Trim(parts[0]));
+    if (format && rank > best_rank) std::tie(best, best_rank) = std::pair(format, rank);
+  }
+  if (!best) return Invalid("Accept must allow {}, {} or {}", kNdjson, kCsv, kArrowStream);
+  const bool is_raw = LG_TRY(TakeSwitch(parameters, "raw"));
+  return is_raw && best == RowFormat::kCsv ? RowFormat::kRawCsv : *best;
+}
+
+// Stops early if the client has gone, even while no rows match.
+Status Pump(scan::Read& rows, const Request& client,
+            const std::function<Status(const scan::Chunk&)>& take) {
+  while (!client.IsAbandoned()) {
+    const scan::Chunk chunk = LG_TRY(rows.Next());
+    LG_TRY(take(chunk));
+    if (chunk.is_last) return {};
+  }
+  return Invalid("the client closed the connection");
+}
+
+Response StreamRows(const Request& request, OpenRead read, RowFormat format) {
+  const std::string type = format == RowFormat::kNdjson ? std::string(kNdjson)
+                           : format == RowFormat::kArrowStream
+                               ? std::string(kArrowStream)
+                               : std::string(kCsv) + "; charset=utf-8";
+  Response response{.headers = {{"Content-Type", type}}};
+  const auto report = [&](const char* name, int64_t number) {
+    response.headers.emplace_back(name, std::to_string(number));
+  };
+  if (read.snapshot_id) report("Lakegate-Snapshot-Id", *read.snapshot_id);
+  if (read.counts) {
+    report("Lakegate-Scanned-Files", read.counts->files);
+    report("Lakegate-Scanned-Bytes", read.counts->bytes);
+    report("Lakegate-Skipped-Files", read.counts->skipped_files);
+    report("Lakegate-Skipped-Bytes", read.counts->skipped_bytes);
+  }
+  response.stream = [rows = std::shared_ptr(std::move(read.rows)),
+                     client = Request{.socket = request.socket}](ByteSink& sink) {
+    return Pump(*rows, client, [&](const scan::Chunk& chunk) {
+      return chunk.bytes.empty() ? Status() : sink.Write(chunk.bytes);
+    });
+  };
+  return response;
+}
+
+Result<Response> Explain(const Request& request, const OpenRead& read) {
+  LG_TRY(Pump(*read.rows, request, [](const scan::Chunk&) { return Status(); }));
+  Json report = read.Report();
+  report["decoded-rows"] = read.rows->stream().decoded_rows();
+  report["rows"] = read.rows->stream().given_rows();
+  return JsonResponse(report);
+}
+
+Result<Response> GetRows(Reads& reads, const Request& request) {
+  const catalog::TableName table = LG_TRY(TableOf(request));
+  StringMap parameters = request.query;
+  const bool explains = LG_TRY(TakeSwitch(parameters, "explain"));
+  const RowFormat format = LG_TRY(ChooseFormat(request, parameters));
+  const scan::Query query = LG_TRY(scan::ParseQuery(parameters));
+  if (explains) return Explain(request, LG_TRY(reads.Scan(table, query, std::nullopt)));
+  return StreamRows(request, LG_TRY(reads.Scan(table, query, format)), format);
+}
+
+Result<Response> GetChanges(Reads& reads, const Request& request) {
+  const catalog::TableName table = LG_TRY(TableOf(request));
+  StringMap parameters = request.query;
+  const RowFormat format = LG_TRY(ChooseFormat(request, parameters));
+  const service::ChangesStart start{LG_TRY(TakeSnapshotId(parameters, "from")),
+                                    Take(parameters, "consumer")};
+  const scan::Query query{.columns = Take(parameters, "columns").value_or(""),
+                          .where = Take(parameters, "where").value_or(""),
+                          .snapshot_id = LG_TRY(TakeSnapshotId(parameters, "to")),
+                          .ref = Take(parameters, "ref")};
+  LG_TRY(RefuseRest(parameters, "from or consumer, to or ref, columns and where"));
+  if (start.snapshot_id && start.consumer) return Invalid("give only one of from and consumer");
+  if (query.snapshot_id && query.ref) return Invalid("give only one of to and ref");
+  return StreamRows(request, LG_TRY(reads.Changes(table, query, start, format)), format);
+}
+
+Json Describe(const Reads& reads, const state::Consumer& consumer) {
+  return {{"name", consumer.name},
+          {"snapshot-id", consumer.snapshot_id},
+          {"expires-ms", consumer.expires_ms},
+          {"lapsed", reads.HasLapsed(consumer)}};
+}
+
+Result<Response> ListConsumers(Reads& reads, const Request& request) {
+  Json list = Json::array();
+  for (const state::Consumer& consumer : LG_TRY(reads.ListConsumers(LG_TRY(TableOf(request))))) {
+    list.push_back(Describe(reads, consumer));
+  }
+  return JsonResponse({{"consumers", std::move(list)}});
+}
+
+Result<Response> GetConsumer(Reads& reads, const Request& request) {
+  const catalog::TableName table = LG_TRY(TableOf(request));
+  return JsonResponse(
+      Describe(reads, LG_TRY(reads.FindConsumer(table, request.parameters.at("name")))));
+}
+
+Result<Response> PutConsumer(Reads& reads, const Request& request) {
+  const catalog::TableName table = LG_TRY(TableOf(request));
+  StringMap parameters = request.query;
+  const std::optional<int64_t> snapshot_id = LG_TRY(TakeSnapshotId(parameters, "snapshot"));
+  const std::string lifetime =
+      Take(parameters, "expires-after").value_or(std::string(kDefaultConsumerLifetime));
+  LG_TRY(RefuseRest(parameters, "snapshot and expires-after"));
+  if (!snapshot_id) return Invalid("give snapshot=ID, the last snapshot that has been processed");
+  const int64_t lifetime_ms = LG_TRY(WithContext(ParseDurationMs(lifetime), "expires-after"));
+  const std::string& name = request.parameters.at("name");
+  return JsonResponse(
+      Describe(reads, LG_TRY(reads.Acknowledge(table, name, *snapshot_id, lifetime_ms))));
+}
+
+Result<Response> DeleteConsumer(Reads& reads, const Request& request) {
+  LG_TRY(reads.DeleteConsumer(LG_TRY(TableOf(request)), request.parameters.at("name")));
+  return EmptyResponse();
+}
+
+}  // namespace
+
+void AddReadRoutes(Router& router, Reads& reads) {
+  const auto add = [&](std::string_view method, const std::string& suffix, auto handler) {
+    router.Add(method, "/api/v1/tables/{table}" + suffix,
+               std::bind_front(handler, std::ref(reads)));
+  };
+  add("GET", "/rows", GetRows);
+  add("GET", "/changes", GetChanges);
+  add("GET", "/consumers", ListConsumers);
+  add("GET", "/consumers/{name}", GetConsumer);
+  add("PUT", "/consumers/{name}", PutConsumer);
+  add("DELETE", "/consumers/{name}", DeleteConsumer);
+}
+
+}  // namespace lakegate::api
