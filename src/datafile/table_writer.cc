@@ -4,7 +4,6 @@
 
 #include <arrow/api.h>
 #include <arrow/compute/api_vector.h>
-#include <arrow/util/byte_size.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -31,9 +30,26 @@ constexpr int64_t kMemoryPerOpenFileBytes = 2 * kMiB;
 constexpr int64_t kMaxOpenFiles = 128;
 constexpr size_t kMaxFiles = 100'000;
 
+// The bytes of `length` slots from `start`. Arrow's own count allocates, which small batches feel.
+int64_t SizeOf(const arrow::ArrayData& array, int64_t start, int64_t length) {
+  const arrow::Type::type id = array.type->id();
+  int64_t bytes = length / 8 + length * std::max(0, array.type->byte_width());
+  start += array.offset;
+  if (length > 0 && (arrow::is_binary_like(id) || arrow::is_list_like(id))) {
+    const auto* offsets = array.GetValues<int32_t>(1, start);
+    bytes += 4 * length;
+    start = offsets[0];
+    length = offsets[length] - start;
+    if (array.child_data.empty()) bytes += length;
+  }
+  for (const auto& child : array.child_data) bytes += SizeOf(*child, start, length);
+  return bytes;
+}
+
 int64_t SizeOf(const arrow::RecordBatch& batch) {
-  const arrow::Result<int64_t> bytes = arrow::util::ReferencedBufferSize(batch);
-  return bytes.ok() ? *bytes : arrow::util::TotalBufferSize(batch);
+  int64_t bytes = 0;
+  for (const auto& column : batch.column_data()) bytes += SizeOf(*column, 0, column->length);
+  return bytes;
 }
 
 Result<BatchPtr> Concatenate(const arrow::RecordBatchVector& batches) {
@@ -257,8 +273,7 @@ class Writer final : public TableWriter {
     LG_TRY(Encode(state));
     if (!state.file) return {};
     LG_TRY(state.file->EndRowGroup());
-    const bool keep =
-        state.streams && state.file->memory_bytes() < memory_bytes_ / 4 / max_streams_;
+    const bool keep = state.streams && state.file->memory_bytes() < memory_bytes_ / 4 / streams_;
     return keep ? Status() : EndFile(state);
   }
 

@@ -110,8 +110,7 @@ bool CastsExactly(const iceberg::Type& from, TypeId to) {
   const bool whole = from.id == TypeId::kInt || from.id == TypeId::kLong;
   return from.id == to || (is_timestamp(from.id) && is_timestamp(to)) ||
          (whole && (to == TypeId::kInt || to == TypeId::kLong)) ||
-         (from.id == TypeId::kFloat && to == TypeId::kDouble) ||
-         (IsRaw(from.id) && (IsRaw(to) || to == TypeId::kString));
+         (from.id == TypeId::kFloat && to == TypeId::kDouble);
 }
 
 class Conformer {
@@ -178,12 +177,16 @@ class Conformer {
     if (array->type()->Equals(*node.arrow_type)) return array;
     const std::optional<iceberg::Type> from = PrimitiveTypeOf(*array->type());
     if (!from) return WrongType(*array, node);
-    if (CastsExactly(*from, node.type.id)) {
+    // Text is taken as its own bytes, not as base64: Arrow has types for binary data.
+    const bool as_bytes = IsRaw(from->id) || (from->id == TypeId::kString && IsRaw(node.type.id) &&
+                                              node.type.id != TypeId::kUuid);
+    if (CastsExactly(*from, node.type.id) ||
+        (as_bytes && (IsRaw(node.type.id) || node.type.id == TypeId::kString))) {
       Result<ArrayPtr> cast = Cast(*array, node.arrow_type);
       // Arrow's cast to a decimal of another scale can overflow unseen.
       if (cast && (*cast)->ValidateFull().ok()) return cast;
     }
-    if (IsRaw(from->id)) return WrongType(*array, node);
+    if (as_bytes) return WrongType(*array, node);
     return ConvertThroughText(array, *from, node);
   }
 

@@ -76,7 +76,7 @@ class CsvFormat final : public TextFormat {
     CsvRecords records(head, *options_.delimiter);
     if (!LG_TRY(WithContext(records.Next(), "the header"))) {
       if (head_is_all) return skipped + head.size();
-      return Invalid("no CSV header ends within the first 64KiB of the body");
+      return Invalid("no CSV header ends within the first 64 KiB of the body");
     }
     size_t error_offset = 0;
     LG_TRY(WithContext(CheckUtf8(head.substr(0, records.offset()), error_offset), "the header"));
@@ -132,7 +132,7 @@ class CsvFormat final : public TextFormat {
     size_t offset = 0;
     for (int64_t line = 0; line < options_.skip_lines; ++line) {
       offset = head.find(line_end_, offset) + 1;
-      if (offset == 0) return Invalid("option skip-lines leaves no header in the first 64KiB");
+      if (offset == 0) return Invalid("option skip-lines leaves no header in the first 64 KiB");
     }
     const std::string_view line = head.substr(offset, head.find(line_end_, offset) - offset);
     if (!line.starts_with("sep=") || line.size() < 5 || !kDelimiters.contains(line[4]) ||

@@ -273,11 +273,16 @@ class Observer final : public Walker {
 
   Status ReadStruct(const Node* known, Shape& shape, int depth) {
     LG_TRY(shape.Add(Shape::kStruct));
+    size_t next = 0;  // Fields mostly come in the order of the first row.
     return Object([&](std::string_view name) -> Status {
       const int found = known == nullptr ? -1 : known->Find(name);
       const Node* child = found < 0 ? nullptr : &known->children[found];
       if (child != nullptr && !child->type.is_nested()) return Pass(depth + 1);
-      return ReadValue(child, *LG_TRY(shape.Child(name, fields_)), depth + 1);
+      if (next >= shape.children.size() || shape.children[next].name != name) {
+        const Shape* field = LG_TRY(shape.Child(name, fields_));
+        next = field - shape.children.data();
+      }
+      return ReadValue(child, shape.children[next++], depth + 1);
     });
   }
 

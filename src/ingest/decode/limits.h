@@ -12,7 +12,7 @@ inline constexpr int64_t kMaxRowBytes = 16 * kMiB;
 inline constexpr int64_t kMaxDecodedRowBytes = 64 * kMiB;
 // Structs, lists and maps within one another.
 inline constexpr int kMaxNestingDepth = 30;
-// Fields at all depths together. Tables that engines made wider still take rows.
+// Fields at all depths together.
 inline constexpr int kMaxColumns = 2000;
 inline constexpr size_t kMaxNameBytes = 255;
 // What is set aside of one body for a second pass.
