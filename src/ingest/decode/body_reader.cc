@@ -81,7 +81,7 @@ Result<Media> SniffText(std::string_view head) {
     return Fail(ErrorKind::kUnsupportedMedia, "the body is in no known format; send {}",
                 kSupportedTypes);
   }
-  if (text.find_first_of("\r\n") != std::string_view::npos) return Media::kCsv;
+  if (head.find_first_of("\r\n") != std::string_view::npos) return Media::kCsv;
   return Invalid(
       "the body is one line that is not JSON: \"{}\"; for CSV, use curl's --data-binary, "
       "since -d drops line breaks",
