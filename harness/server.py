@@ -83,6 +83,8 @@ class Server:
         self.flags = list(flags)
         self.env = dict(env or {})
         self.port = 0
+        # Changes with each start; empty if Flight is off.
+        self.flight_url = ""
         self._process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -112,6 +114,7 @@ class Server:
     def start(self) -> Self:
         assert self._process is None, "the server is already running"
         command = [BINARY, "serve", "--data", self.data, "--listen", f"127.0.0.1:{self.port}"]
+        command += ["--flight-listen", "127.0.0.1:0"]
         with self.log_path.open("ab") as log:
             offset = log.tell()
             self._process = subprocess.Popen(
@@ -129,6 +132,8 @@ class Server:
                 raise RuntimeError(f"the server did not start:\n{self.log()[-4000:]}")
             time.sleep(0.005)
         self.port = int(found[1])
+        flight = re.search(rb"grpc://\S+", self.log_path.read_bytes()[offset:])
+        self.flight_url = flight[0].decode() if flight else ""
         return self
 
     def stop(self) -> int:

@@ -119,6 +119,10 @@ Status Ingest(const Arguments& arguments) {
     } else {
       PrintLine(std::format("{}: {}", LabelOf(path), Summary(result, job.table.text)));
     }
+    // The server could not keep the promise of --wait.
+    if (const Json* message = Member(result, "message")) {
+      return Fail(ErrorKind::kUnavailable, "{}", PlainText(*message));
+    }
   }
   return {};
 }
@@ -134,7 +138,7 @@ Command IngestCommand() {
             "ndjson, json, csv, tsv, parquet or arrow (default: by extension or content)"},
            {.name = "--option",
             .value = "KEY=VALUE",
-            .help = "A query parameter of the rows route; repeatable",
+            .help = "How text is read, such as null=NA or delimiter=tab; repeatable",
             .repeated = true},
            {"--wait", "", "Return only when readers see the rows"},
            {"--again", "", "Add a file's rows even if the table already got that file"}}),

@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/program.h"
+#include "cli/read_commands.h"
 
 int main(int argc, char** argv) {
   using namespace lakegate::cli;
@@ -12,6 +13,9 @@ int main(int argc, char** argv) {
                             SetCommand(),
                             TablesCommand(),
                             DescribeCommand(),
+                            ScanCommand(),
+                            ChangesCommand(),
+                            ConsumersCommand(),
                             HistoryCommand(),
                             TagCommand(),
                             RollbackCommand(),

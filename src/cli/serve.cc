@@ -6,14 +6,17 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "api/flight/server.h"
 #include "api/http/router.h"
 #include "api/http/server.h"
+#include "api/read_routes.h"
 #include "api/routes.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "service/lake.h"
 #include "service/options.h"
+#include "service/reads.h"
 
 namespace lakegate::cli {
 namespace {
@@ -21,6 +24,8 @@ namespace {
 // Together they leave time to publish within the 30 seconds that orchestrators allow by default.
 constexpr int64_t kFinishRequestsMs = 15 * kSecondMs;
 constexpr int64_t kUnwindRequestsMs = 5 * kSecondMs;
+
+constexpr const char* kDefaultFlightAddress = "127.0.0.1:8815";
 
 // Holds SIGTERM and SIGINT back until Wait. Make it before any thread, so that all inherit that.
 class StopSignal {
@@ -80,10 +85,24 @@ Result<service::Options> ReadOptions(const Arguments& arguments) {
   return options;
 }
 
-// The examples are not indented, so that they can be pasted.
-void PrintWelcome(const std::string& url, const service::Options& options) {
-  const std::string text = std::format(R"(Lakegate {0} is listening on {1} with its data in {2}
+// Null if it is off. The default port being taken is no error: a machine may run several servers.
+Result<std::unique_ptr<api::FlightServer>> StartFlight(const std::string& address,
+                                                       service::Reads& reads) {
+  if (address == "off") return nullptr;
+  auto flight = WithContext(api::FlightServer::Start(address, reads), "--flight-listen");
+  if (address != kDefaultFlightAddress || !FailedWith(flight, ErrorKind::kUnavailable)) {
+    return flight;
+  }
+  LogWarning("Arrow Flight is off: {}", flight.error().message);
+  return nullptr;
+}
 
+// The examples are not indented, so that they can be pasted.
+void PrintWelcome(const std::string& url, const api::FlightServer* flight,
+                  const service::Options& options) {
+  const std::string text =
+      std::format(R"(Lakegate {0} is listening on {1} with its data in {2}
+{3}
 Send a row:
 
 curl -d '{{"id": 1, "message": "hello"}}' '{1}/api/v1/tables/demo.events/rows'
@@ -95,7 +114,8 @@ catalog = load_catalog("lakegate", uri="{1}")
 print(catalog.load_table("demo.events").scan().to_arrow().to_pylist())
 
 )",
-                                       Version(), url, Printable(options.data_directory));
+                  Version(), url, Printable(options.data_directory),
+                  flight == nullptr ? "" : std::format("Arrow Flight is on {}\n", flight->url()));
   std::fputs(text.c_str(), stdout);
   std::fflush(stdout);
 }
@@ -128,14 +148,18 @@ Status Serve(const Arguments& arguments) {
   // Declared first, since the server must go before them; opened after it, so that a wrong address
   // leaves no folder behind.
   std::unique_ptr<service::Lake> lake;
+  std::optional<service::Reads> reads;
   api::Router router;
   const auto server = LG_TRY(api::Server::Listen(arguments.Text("--listen"), limits));
   lake = LG_TRY(service::Lake::Open(options));
   api::AddRoutes(router, *lake);
+  api::AddReadRoutes(router, reads.emplace(*lake));
+  auto flight = LG_TRY(StartFlight(arguments.Text("--flight-listen"), *reads));
   server->Start(router);
-  PrintWelcome(server->url(), options);
+  PrintWelcome(server->url(), flight.get(), lake->options());
 
   stop.Wait();
+  flight.reset();
   return Drain(*server, *lake);
 }
 
@@ -146,6 +170,8 @@ Command ServeCommand() {
   std::vector<Parameter> parameters = {
       {"--data", "DIR", "Holds the state database", defaults.data_directory},
       {"--listen", "HOST:PORT", "A loopback address; port 0 picks a free one", "127.0.0.1:8181"},
+      {"--flight-listen", "HOST:PORT", "For Arrow Flight: a loopback address, or off",
+       kDefaultFlightAddress},
       {"--warehouse", "URI", "Where new tables go (default: warehouse within --data)"},
       {.name = "--allow-location",
        .value = "URI",
