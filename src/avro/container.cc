@@ -51,7 +51,8 @@ Result<std::string> Inflate(std::string_view block, int window_bits, int64_t max
 }
 
 Result<std::string> Unzstd(std::string_view block, int64_t max_bytes) {
-  const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
+  const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> context(ZSTD_createDCtx(),
+                                                                   ZSTD_freeDCtx);
   ZSTD_inBuffer input{block.data(), block.size(), 0};
   std::string out;
   for (size_t used = 0;;) {

@@ -70,12 +70,12 @@ bool FailedWith(const Result<T>& result, ErrorKind kind) {
 }  // namespace lakegate
 
 // Gives the value of a Result, or returns its error from the enclosing function.
-#define LG_TRY(...)                                                          \
-  ({                                                                         \
-    auto lg_result = (__VA_ARGS__);                                          \
-    if (!lg_result) [[unlikely]]                                             \
-      return std::unexpected(std::move(lg_result).error());                  \
-    *std::move(lg_result);                                                   \
+#define LG_TRY(...)                                         \
+  ({                                                        \
+    auto lg_result = (__VA_ARGS__);                         \
+    if (!lg_result) [[unlikely]]                            \
+      return std::unexpected(std::move(lg_result).error()); \
+    *std::move(lg_result);                                  \
   })
 
 // Guards our own invariants in every build. Bad input gets an Error instead.

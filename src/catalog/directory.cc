@@ -33,12 +33,14 @@ Result<StringMap> LoadNamespace(state::Sql& sql, const Namespace& space) {
   return Fail(ErrorKind::kNoSuchNamespace, "Namespace does not exist: {}", ToString(space));
 }
 
-Result<std::vector<std::string>> UpdateNamespace(state::Sql& sql, const Namespace& space, const StringMap& updates,
+Result<std::vector<std::string>> UpdateNamespace(state::Sql& sql, const Namespace& space,
+                                                 const StringMap& updates,
                                                  const std::vector<std::string>& removals) {
   StringMap properties = LG_TRY(LoadNamespace(sql, space));
   std::vector<std::string> missing;
   for (const std::string& key : removals) {
-    if (updates.contains(key)) return Fail(ErrorKind::kUnprocessable, "'{}' is both updated and removed", Excerpt(key));
+    if (updates.contains(key))
+      return Fail(ErrorKind::kUnprocessable, "'{}' is both updated and removed", Excerpt(key));
     if (properties.erase(key) == 0) missing.push_back(key);
   }
   for (const auto& [key, value] : updates) properties[key] = value;
@@ -48,26 +50,31 @@ Result<std::vector<std::string>> UpdateNamespace(state::Sql& sql, const Namespac
 
 Status DropNamespace(state::Sql& sql, const Namespace& space) {
   const Page first{.limit = 1};
-  for (const auto& names : {ListNamespaces(sql, space, first), ListNames(sql, space, Kind::kTable, first),
-                            ListNames(sql, space, Kind::kView, first)}) {
+  for (const auto& names :
+       {ListNamespaces(sql, space, first), ListNames(sql, space, Kind::kTable, first),
+        ListNames(sql, space, Kind::kView, first)}) {
     if (!names) return std::unexpected(names.error());
     if (!names->empty()) {
-      return Fail(ErrorKind::kNotEmpty, "Namespace {} is not empty: it holds {}", ToString(space), names->front());
+      return Fail(ErrorKind::kNotEmpty, "Namespace {} is not empty: it holds {}", ToString(space),
+                  names->front());
     }
   }
   return DeleteNamespace(sql, ToStored(space));
 }
 
-Result<std::vector<std::string>> ListNamespaces(state::Sql& sql, const Namespace& parent, const Page& page) {
+Result<std::vector<std::string>> ListNamespaces(state::Sql& sql, const Namespace& parent,
+                                                const Page& page) {
   if (!parent.empty()) LG_TRY(LoadNamespace(sql, parent));
   Namespace after = parent;
   after.push_back(page.after);
-  std::vector<std::string> names = LG_TRY(state::ListNamespaces(sql, ToStored(parent), ToStored(after), page.limit));
+  std::vector<std::string> names =
+      LG_TRY(state::ListNamespaces(sql, ToStored(parent), ToStored(after), page.limit));
   for (std::string& name : names) name = FromStored(name).back();
   return names;
 }
 
-Result<std::vector<std::string>> ListNames(state::Sql& sql, const Namespace& space, Kind kind, const Page& page) {
+Result<std::vector<std::string>> ListNames(state::Sql& sql, const Namespace& space, Kind kind,
+                                           const Page& page) {
   LG_TRY(LoadNamespace(sql, space));
   return ListEntryNames(sql, ToStored(space), kind == Kind::kView, page.after, page.limit);
 }
@@ -76,7 +83,8 @@ Result<state::Entry> Find(state::Sql& sql, const TableName& name, Kind kind) {
   const bool is_view = kind == Kind::kView;
   std::optional<state::Entry> entry = LG_TRY(FindEntry(sql, ToStored(name.space), name.name));
   if (entry && entry->is_view == is_view) return *std::move(entry);
-  return Fail(is_view ? ErrorKind::kNoSuchView : ErrorKind::kNoSuchTable, "{} does not exist: {}", Noun(is_view), ToString(name));
+  return Fail(is_view ? ErrorKind::kNoSuchView : ErrorKind::kNoSuchTable, "{} does not exist: {}",
+              Noun(is_view), ToString(name));
 }
 
 Status CheckFree(state::Sql& sql, const TableName& name, Kind kind) {
@@ -101,8 +109,8 @@ Status Rename(state::Sql& sql, const TableName& from, const TableName& to, Kind 
   LG_TRY(LoadNamespace(sql, to.space));
   const std::optional<state::Entry> taken = LG_TRY(FindEntry(sql, ToStored(to.space), to.name));
   if (taken && taken->id != entry.id) {
-    return Fail(ErrorKind::kAlreadyExists, "Cannot rename {} to {}. {} already exists", ToString(from), ToString(to),
-                Noun(taken->is_view));
+    return Fail(ErrorKind::kAlreadyExists, "Cannot rename {} to {}. {} already exists",
+                ToString(from), ToString(to), Noun(taken->is_view));
   }
   return RenameEntry(sql, entry.id, ToStored(to.space), to.name);
 }

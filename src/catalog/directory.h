@@ -27,13 +27,16 @@ Status CreateNamespace(state::Sql& sql, const Namespace& space, const StringMap&
 Status EnsureNamespace(state::Sql& sql, const Namespace& space);
 Result<StringMap> LoadNamespace(state::Sql& sql, const Namespace& space);
 // Gives the removals that were not set.
-Result<std::vector<std::string>> UpdateNamespace(state::Sql& sql, const Namespace& space, const StringMap& updates,
+Result<std::vector<std::string>> UpdateNamespace(state::Sql& sql, const Namespace& space,
+                                                 const StringMap& updates,
                                                  const std::vector<std::string>& removals);
 Status DropNamespace(state::Sql& sql, const Namespace& space);
 // The last level of each child. An empty parent lists the top level.
-Result<std::vector<std::string>> ListNamespaces(state::Sql& sql, const Namespace& parent, const Page& page);
+Result<std::vector<std::string>> ListNamespaces(state::Sql& sql, const Namespace& parent,
+                                                const Page& page);
 
-Result<std::vector<std::string>> ListNames(state::Sql& sql, const Namespace& space, Kind kind, const Page& page);
+Result<std::vector<std::string>> ListNames(state::Sql& sql, const Namespace& space, Kind kind,
+                                           const Page& page);
 // Fails with kNoSuchTable or kNoSuchView, even if the namespace is missing too.
 Result<state::Entry> Find(state::Sql& sql, const TableName& name, Kind kind);
 // Fails unless the name is valid and unused, and its namespace exists.

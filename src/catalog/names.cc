@@ -11,9 +11,11 @@ constexpr size_t kMaxLevels = 16;
 constexpr size_t kMaxFolderNameBytes = 64;
 
 Status ValidatePart(std::string_view part) {
-  const bool has_control = std::ranges::any_of(part, [](unsigned char c) { return c < ' ' || c == 0x7F; });
+  const bool has_control =
+      std::ranges::any_of(part, [](unsigned char c) { return c < ' ' || c == 0x7F; });
   if (part.empty() || part.size() > kMaxNameBytes || has_control || !IsUtf8(part)) {
-    return Invalid("the name '{}' must be 1 to {} bytes of UTF-8 without control characters", Excerpt(part), kMaxNameBytes);
+    return Invalid("the name '{}' must be 1 to {} bytes of UTF-8 without control characters",
+                   Excerpt(part), kMaxNameBytes);
   }
   return {};
 }
@@ -26,7 +28,8 @@ std::string Quote(std::string_view part) {
 std::string FolderName(std::string_view name) {
   std::string safe(name.substr(0, kMaxFolderNameBytes));
   for (char& c : safe) {
-    if (!((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-')) c = '_';
+    if (!((c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-'))
+      c = '_';
   }
   // Hadoop's readers skip folders that start with an underscore.
   return safe.starts_with('_') ? 'x' + safe : safe;
@@ -48,8 +51,10 @@ Result<TableName> ParseTableName(std::string_view text) {
       parts.back() += text[i];
     }
   }
-  if (quoted) return Invalid("the table name '{}' has a backtick that is not closed", Excerpt(text));
-  if (parts.size() < 2) return Invalid("the table name '{0}' needs a namespace, as in db.{0}", Excerpt(text));
+  if (quoted)
+    return Invalid("the table name '{}' has a backtick that is not closed", Excerpt(text));
+  if (parts.size() < 2)
+    return Invalid("the table name '{0}' needs a namespace, as in db.{0}", Excerpt(text));
   TableName name{{parts.begin(), parts.end() - 1}, parts.back()};
   LG_TRY(Validate(name));
   return name;
@@ -59,10 +64,13 @@ std::string ToString(const Namespace& space) {
   return Join(space | std::views::transform(Quote) | std::ranges::to<std::vector>(), ".");
 }
 
-std::string ToString(const TableName& name) { return ToString(name.space) + '.' + Quote(name.name); }
+std::string ToString(const TableName& name) {
+  return ToString(name.space) + '.' + Quote(name.name);
+}
 
 Status Validate(const Namespace& space) {
-  if (space.empty() || space.size() > kMaxLevels) return Invalid("a namespace has 1 to {} levels", kMaxLevels);
+  if (space.empty() || space.size() > kMaxLevels)
+    return Invalid("a namespace has 1 to {} levels", kMaxLevels);
   for (const std::string& level : space) LG_TRY(ValidatePart(level));
   return {};
 }
@@ -76,8 +84,10 @@ std::string ToStored(const Namespace& space) { return Join(space, {&state::kLeve
 
 Namespace FromStored(std::string_view stored) { return Split(stored, state::kLevelSeparator); }
 
-std::string DefaultLocation(std::string_view warehouse, const TableName& name, std::string_view uuid) {
-  return std::format("{}/{}/{}-{}", warehouse, FolderName(ToStored(name.space)), FolderName(name.name), FolderName(uuid));
+std::string DefaultLocation(std::string_view warehouse, const TableName& name,
+                            std::string_view uuid) {
+  return std::format("{}/{}/{}-{}", warehouse, FolderName(ToStored(name.space)),
+                     FolderName(name.name), FolderName(uuid));
 }
 
 }  // namespace lakegate::catalog

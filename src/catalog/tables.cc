@@ -19,13 +19,16 @@ constexpr std::pair<const char*, const char*> kDefaultProperties[] = {
 
 Status GiveFreshIds(NewTable& table) {
   std::vector<int> old_ids;
-  VisitFields(table.schema.fields, [&](const iceberg::Field& field) { old_ids.push_back(field.id); });
+  VisitFields(table.schema.fields,
+              [&](const iceberg::Field& field) { old_ids.push_back(field.id); });
   int last_id = 0;
   AssignFreshIds(table.schema.fields, last_id);
   std::multimap<int, int> fresh;
-  VisitFields(table.schema.fields, [&](const iceberg::Field& field) { fresh.emplace(old_ids[fresh.size()], field.id); });
+  VisitFields(table.schema.fields,
+              [&](const iceberg::Field& field) { fresh.emplace(old_ids[fresh.size()], field.id); });
   const auto follow = [&](int& id) -> Status {
-    if (fresh.count(id) != 1) return Invalid("field id {} does not name one column of the schema", id);
+    if (fresh.count(id) != 1)
+      return Invalid("field id {} does not name one column of the schema", id);
     id = fresh.find(id)->second;
     return {};
   };
@@ -40,14 +43,18 @@ Status GiveFreshIds(NewTable& table) {
 }
 
 // What is missing or out of reach cannot be deleted by the server either.
-bool CanBeIgnored(const Error& error) { return error.kind == ErrorKind::kNotFound || error.kind == ErrorKind::kForbidden; }
+bool CanBeIgnored(const Error& error) {
+  return error.kind == ErrorKind::kNotFound || error.kind == ErrorKind::kForbidden;
+}
 
-Result<std::set<std::string>> FilesOutsideItsFolder(commit::Environment& env, const commit::TableVersion& table) {
+Result<std::set<std::string>> FilesOutsideItsFolder(commit::Environment& env,
+                                                    const commit::TableVersion& table) {
   const std::string folder = storage::CanonicalUri(table.metadata.location);
   std::set<std::string> outside;
   const auto note = [&](const std::string& path) {
     std::string uri = storage::CanonicalUri(path);
-    if (!storage::IsWithin(uri, folder) && env.store.CheckAllowed(uri)) outside.insert(std::move(uri));
+    if (!storage::IsWithin(uri, folder) && env.store.CheckAllowed(uri))
+      outside.insert(std::move(uri));
   };
   note(table.metadata_location);
   std::unordered_set<std::string> seen;
@@ -70,7 +77,8 @@ Result<std::set<std::string>> FilesOutsideItsFolder(commit::Environment& env, co
 }  // namespace
 
 Result<TablePtr> Tables::Load(const TableName& name) {
-  const state::Entry entry = LG_TRY(env_.database.Read([&](state::Sql& sql) { return Find(sql, name, Kind::kTable); }));
+  const state::Entry entry =
+      LG_TRY(env_.database.Read([&](state::Sql& sql) { return Find(sql, name, Kind::kTable); }));
   Result<TablePtr> table = committer_.Load(entry);
   return FailedWith(table, ErrorKind::kNotFound) ? committer_.Head(entry.id) : table;
 }
@@ -87,7 +95,8 @@ Result<iceberg::TableMetadata> Tables::Define(const TableName& name, NewTable ta
   if (const auto version = table.properties.extract("format-version")) {
     const int64_t number = ParseInteger(version.mapped()).value_or(0);
     if (number < 1 || number > iceberg::kMaxFormatVersion) {
-      return Invalid("format version '{}' is not supported; use 1 to {}", Excerpt(version.mapped()), iceberg::kMaxFormatVersion);
+      return Invalid("format version '{}' is not supported; use 1 to {}", Excerpt(version.mapped()),
+                     iceberg::kMaxFormatVersion);
     }
     metadata.format_version = static_cast<int>(number);
   }
@@ -111,20 +120,25 @@ Result<iceberg::TableMetadata> Tables::Stage(const TableName& name, const NewTab
   return Define(name, table);
 }
 
-Result<TablePtr> Tables::Create(const TableName& name, const commit::Change& change, bool create_namespace,
-                                const state::Step& also) {
+Result<TablePtr> Tables::Create(const TableName& name, const commit::Change& change,
+                                bool create_namespace, const state::Step& also) {
   // The transaction checks again. This spares storage the files of a creation that cannot land.
-  Status free = env_.database.Read([&](state::Sql& sql) { return CheckFree(sql, name, Kind::kTable); });
+  Status free =
+      env_.database.Read([&](state::Sql& sql) { return CheckFree(sql, name, Kind::kTable); });
   if (!create_namespace || !FailedWith(free, ErrorKind::kNoSuchNamespace)) LG_TRY(std::move(free));
-  return committer_.Create(change, [&](state::Sql& sql, const commit::TableVersion& table) -> Status {
-    if (create_namespace) LG_TRY(EnsureNamespace(sql, name.space));
-    LG_TRY(Insert(sql, name, {.id = table.id, .location = storage::CanonicalUri(table.metadata.location),
-                              .metadata_location = table.metadata_location}));
-    return also ? also(sql) : Status();
-  });
+  return committer_.Create(
+      change, [&](state::Sql& sql, const commit::TableVersion& table) -> Status {
+        if (create_namespace) LG_TRY(EnsureNamespace(sql, name.space));
+        LG_TRY(Insert(sql, name,
+                      {.id = table.id,
+                       .location = storage::CanonicalUri(table.metadata.location),
+                       .metadata_location = table.metadata_location}));
+        return also ? also(sql) : Status();
+      });
 }
 
-Result<TablePtr> Tables::Create(const TableName& name, const NewTable& table, const state::Step& also) {
+Result<TablePtr> Tables::Create(const TableName& name, const NewTable& table,
+                                const state::Step& also) {
   const auto define = [&](commit::Draft& draft) -> Status {
     draft.table() = LG_TRY(Define(name, table));
     return {};
@@ -132,41 +146,49 @@ Result<TablePtr> Tables::Create(const TableName& name, const NewTable& table, co
   return Create(name, commit::Change{define}, table.create_namespace, also);
 }
 
-Result<TablePtr> Tables::CreateFrom(const TableName& name, const commit::Request& request, const state::Step& also) {
+Result<TablePtr> Tables::CreateFrom(const TableName& name, const commit::Request& request,
+                                    const state::Step& also) {
   const auto define = [&](commit::Draft& draft) {
     iceberg::TableMetadata& table = draft.table();
     const bool assigns_uuid = !request.assigned_uuid().empty();
     if (!assigns_uuid) table.uuid = env_.random.Uuid();
-    table.location = DefaultLocation(warehouse_, name, assigns_uuid ? request.assigned_uuid() : table.uuid);
+    table.location =
+        DefaultLocation(warehouse_, name, assigns_uuid ? request.assigned_uuid() : table.uuid);
     return request.Apply(draft);
   };
   return Create(name, commit::Change{define}, false, also);
 }
 
-Result<TablePtr> Tables::Register(const TableName& name, const std::string& metadata_location, const state::Step& also) {
+Result<TablePtr> Tables::Register(const TableName& name, const std::string& metadata_location,
+                                  const state::Step& also) {
   LG_TRY(env_.database.Read([&](state::Sql& sql) { return CheckFree(sql, name, Kind::kTable); }));
-  state::Entry entry{.id = env_.random.PositiveId(), .metadata_location = metadata_location, .as_registered = true};
+  state::Entry entry{.id = env_.random.PositiveId(),
+                     .metadata_location = metadata_location,
+                     .as_registered = true};
   Result<commit::TableVersion> table = commit::ReadTableVersion(env_.store, entry);
   if (FailedWith(table, ErrorKind::kNotFound)) table.error().kind = ErrorKind::kInvalid;
   if (!table) return std::unexpected(table.error());
   LG_TRY(env_.store.CheckAllowed(table->metadata.location));
   entry.location = storage::CanonicalUri(table->metadata.location);
   const std::set<std::string> borrowed = LG_TRY(FilesOutsideItsFolder(env_, *table));
-  LG_TRY(env_.database.Write([&](state::Sql& sql) -> Status {
-    LG_TRY(Insert(sql, name, entry));
-    for (const std::string& uri : borrowed) LG_TRY(BorrowFile(sql, entry.id, uri));
-    return also ? also(sql) : Status();
-  }));
+  LG_TRY(env_.database.Write(
+      [&](state::Sql& sql) -> Status {
+        LG_TRY(Insert(sql, name, entry));
+        for (const std::string& uri : borrowed) LG_TRY(BorrowFile(sql, entry.id, uri));
+        return {};
+      },
+      also));
   return std::make_shared<commit::TableVersion>(*std::move(table));
 }
 
 Status Tables::Drop(int64_t table_id, bool purge, const state::Step& also) {
-  return env_.database.Write([&](state::Sql& sql) -> Status {
-    const state::Entry entry = LG_TRY(GetEntry(sql, table_id));
-    if (purge) LG_TRY(RecordPurge(sql, entry, env_.clock.NowMs()));
-    LG_TRY(DeleteEntry(sql, table_id));
-    return also ? also(sql) : Status();
-  });
+  return env_.database.Write(
+      [&](state::Sql& sql) -> Status {
+        const state::Entry entry = LG_TRY(GetEntry(sql, table_id));
+        if (purge) LG_TRY(RecordPurge(sql, entry, env_.clock.NowMs()));
+        return DeleteEntry(sql, table_id);
+      },
+      also);
 }
 
 }  // namespace lakegate::catalog

@@ -30,21 +30,24 @@ class Tables {
   // The last committed version. Staged rows are not published first.
   Result<commit::TablePtr> Load(const TableName& name);
 
-  Result<commit::TablePtr> Create(const TableName& name, const NewTable& table, const state::Step& also);
+  Result<commit::TablePtr> Create(const TableName& name, const NewTable& table,
+                                  const state::Step& also);
   // What Create would make. Stores nothing.
   Result<iceberg::TableMetadata> Stage(const TableName& name, const NewTable& table);
   // Ends a staged creation. Requires a prepared request.
-  Result<commit::TablePtr> CreateFrom(const TableName& name, const commit::Request& request, const state::Step& also);
+  Result<commit::TablePtr> CreateFrom(const TableName& name, const commit::Request& request,
+                                      const state::Step& also);
 
   // Adopts a table as it is, with maintenance off.
-  Result<commit::TablePtr> Register(const TableName& name, const std::string& metadata_location, const state::Step& also);
+  Result<commit::TablePtr> Register(const TableName& name, const std::string& metadata_location,
+                                    const state::Step& also);
 
   // Purged files are deleted in the background.
   Status Drop(int64_t table_id, bool purge, const state::Step& also);
 
  private:
-  Result<commit::TablePtr> Create(const TableName& name, const commit::Change& change, bool create_namespace,
-                                  const state::Step& also);
+  Result<commit::TablePtr> Create(const TableName& name, const commit::Change& change,
+                                  bool create_namespace, const state::Step& also);
   Result<iceberg::TableMetadata> Define(const TableName& name, NewTable table);
 
   commit::Committer& committer_;

@@ -12,10 +12,13 @@ constexpr int kMaxAttempts = 20;
 Status CheckRequirements(const Json& requirements, const iceberg::ViewMetadata& view) {
   for (const Json& requirement : requirements) {
     const auto type = LG_TRY(Get<std::string>(requirement, "type"));
-    if (type != "assert-view-uuid") return Invalid("the view requirement '{}' is unknown", Excerpt(type));
+    if (type != "assert-view-uuid")
+      return Invalid("the view requirement '{}' is unknown", Excerpt(type));
     const auto uuid = LG_TRY(Get<std::string>(requirement, "uuid"));
     if (AsciiLower(uuid) != AsciiLower(view.uuid)) {
-      return Fail(ErrorKind::kConflict, "Requirement failed: view UUID does not match: expected {} != {}", view.uuid, Excerpt(uuid));
+      return Fail(ErrorKind::kConflict,
+                  "Requirement failed: view UUID does not match: expected {} != {}", view.uuid,
+                  Excerpt(uuid));
     }
   }
   return {};
@@ -25,27 +28,34 @@ Status CheckRequirements(const Json& requirements, const iceberg::ViewMetadata& 
 
 Result<View> Views::Read(const std::string& metadata_location) {
   const Json json = LG_TRY(commit::ReadMetadataFile(env_.store, metadata_location));
-  return View{metadata_location, LG_TRY(WithContext(iceberg::ViewMetadataFromJson(json), metadata_location))};
+  return View{metadata_location,
+              LG_TRY(WithContext(iceberg::ViewMetadataFromJson(json), metadata_location))};
 }
 
 Result<View> Views::Load(const TableName& name) {
-  return Read(LG_TRY(env_.database.Read([&](state::Sql& sql) { return Find(sql, name, Kind::kView); })).metadata_location);
+  return Read(LG_TRY(env_.database.Read([&](state::Sql& sql) {
+                return Find(sql, name, Kind::kView);
+              })).metadata_location);
 }
 
 Result<View> Views::Store(const View& previous, const Json& updates,
-                          const std::function<Status(state::Sql&, state::Entry)>& point, const state::Step& also) {
+                          const std::function<Status(state::Sql&, state::Entry)>& point,
+                          const state::Step& also) {
   View next{.metadata = LG_TRY(UpdateView(previous.metadata, updates, env_.clock.NowMs()))};
   LG_TRY(env_.store.CheckAllowed(next.metadata.location));
-  next.metadata_location = commit::MetadataFolder(next.metadata.location, next.metadata.properties) + '/' +
-                           commit::NextMetadataName(previous.metadata_location, env_.random.Uuid());
+  next.metadata_location =
+      commit::MetadataFolder(next.metadata.location, next.metadata.properties) + '/' +
+      commit::NextMetadataName(previous.metadata_location, env_.random.Uuid());
   LG_TRY(env_.store.Put(next.metadata_location, ToText(ToJson(next.metadata))));
   const Status pointed = env_.database.Write([&](state::Sql& sql) -> Status {
-    LG_TRY(point(sql, {.is_view = true, .location = storage::CanonicalUri(next.metadata.location),
+    LG_TRY(point(sql, {.is_view = true,
+                       .location = storage::CanonicalUri(next.metadata.location),
                        .metadata_location = next.metadata_location}));
     return also ? also(sql) : Status();
   });
   if (pointed) return next;
-  if (pointed.error().kind != ErrorKind::kUnknownOutcome) std::ignore = env_.store.Delete(next.metadata_location);
+  if (pointed.error().kind != ErrorKind::kUnknownOutcome)
+    std::ignore = env_.store.Delete(next.metadata_location);
   return std::unexpected(pointed.error());
 }
 
@@ -61,9 +71,11 @@ Result<View> Views::Create(const TableName& name, const Json& updates, const sta
   return Store(empty, updates, insert, also);
 }
 
-Result<View> Views::Update(const TableName& name, const Json& requirements, const Json& updates, const state::Step& also) {
+Result<View> Views::Update(const TableName& name, const Json& requirements, const Json& updates,
+                           const state::Step& also) {
   for (int attempt = 1;; ++attempt) {
-    const state::Entry current = LG_TRY(env_.database.Read([&](state::Sql& sql) { return Find(sql, name, Kind::kView); }));
+    const state::Entry current =
+        LG_TRY(env_.database.Read([&](state::Sql& sql) { return Find(sql, name, Kind::kView); }));
     const View view = LG_TRY(Read(current.metadata_location));
     LG_TRY(CheckRequirements(requirements, view.metadata));
     const auto swap = [&](state::Sql& sql, state::Entry entry) -> Status {
@@ -76,26 +88,32 @@ Result<View> Views::Update(const TableName& name, const Json& requirements, cons
   }
 }
 
-Result<View> Views::Register(const TableName& name, const std::string& metadata_location, const state::Step& also) {
+Result<View> Views::Register(const TableName& name, const std::string& metadata_location,
+                             const state::Step& also) {
   LG_TRY(env_.database.Read([&](state::Sql& sql) { return CheckFree(sql, name, Kind::kView); }));
   Result<View> view = Read(metadata_location);
   if (FailedWith(view, ErrorKind::kNotFound)) view.error().kind = ErrorKind::kInvalid;
   if (!view) return view;
   LG_TRY(env_.store.CheckAllowed(view->metadata.location));
-  LG_TRY(env_.database.Write([&](state::Sql& sql) -> Status {
-    LG_TRY(Insert(sql, name, {.id = env_.random.PositiveId(), .is_view = true,
-                              .location = storage::CanonicalUri(view->metadata.location),
-                              .metadata_location = metadata_location}));
-    return also ? also(sql) : Status();
-  }));
+  LG_TRY(env_.database.Write(
+      [&](state::Sql& sql) -> Status {
+        LG_TRY(Insert(sql, name,
+                      {.id = env_.random.PositiveId(),
+                       .is_view = true,
+                       .location = storage::CanonicalUri(view->metadata.location),
+                       .metadata_location = metadata_location}));
+        return {};
+      },
+      also));
   return view;
 }
 
 Status Views::Drop(const TableName& name, const state::Step& also) {
-  return env_.database.Write([&](state::Sql& sql) -> Status {
-    LG_TRY(DeleteEntry(sql, LG_TRY(Find(sql, name, Kind::kView)).id));
-    return also ? also(sql) : Status();
-  });
+  return env_.database.Write(
+      [&](state::Sql& sql) -> Status {
+        return DeleteEntry(sql, LG_TRY(Find(sql, name, Kind::kView)).id);
+      },
+      also);
 }
 
 }  // namespace lakegate::catalog

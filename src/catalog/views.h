@@ -17,22 +17,26 @@ struct View {
 // Each `also` runs in the change's transaction, and may be null.
 class Views {
  public:
-  Views(commit::Environment& env, std::string warehouse) : env_(env), warehouse_(std::move(warehouse)) {}
+  Views(commit::Environment& env, std::string warehouse)
+      : env_(env), warehouse_(std::move(warehouse)) {}
 
   Result<View> Load(const TableName& name);
 
   // `updates` and `requirements` are arrays, as in the REST specification.
   Result<View> Create(const TableName& name, const Json& updates, const state::Step& also);
-  Result<View> Update(const TableName& name, const Json& requirements, const Json& updates, const state::Step& also);
+  Result<View> Update(const TableName& name, const Json& requirements, const Json& updates,
+                      const state::Step& also);
 
-  Result<View> Register(const TableName& name, const std::string& metadata_location, const state::Step& also);
+  Result<View> Register(const TableName& name, const std::string& metadata_location,
+                        const state::Step& also);
   Status Drop(const TableName& name, const state::Step& also);
 
  private:
   Result<View> Read(const std::string& metadata_location);
   // Writes the next metadata file, and keeps it if `point` commits.
   Result<View> Store(const View& previous, const Json& updates,
-                     const std::function<Status(state::Sql&, state::Entry)>& point, const state::Step& also);
+                     const std::function<Status(state::Sql&, state::Entry)>& point,
+                     const state::Step& also);
 
   commit::Environment& env_;
   const std::string warehouse_;

@@ -17,7 +17,9 @@ constexpr int kMaxLostSwaps = 20;
 constexpr size_t kRetention = SIZE_MAX;  // As the owner of a step.
 
 // Two tables may be registered from one file.
-std::string CacheKey(const auto& table) { return std::to_string(table.id) + table.metadata_location; }
+std::string CacheKey(const auto& table) {
+  return std::to_string(table.id) + table.metadata_location;
+}
 
 std::unexpected<Error> TooManyLostSwaps() {
   return Fail(ErrorKind::kOverloaded, "another process keeps changing the table; send it again");
@@ -73,7 +75,8 @@ Committer::~Committer() = default;
 void Committer::Remember(const TablePtr& table) {
   constexpr int64_t kBytesPerSnapshot = 3 * kKiB;
   const int64_t snapshots = std::ssize(table->metadata.snapshots) + std::ssize(table->retired);
-  heads_.Insert(CacheKey(*table), table, 2 * std::ssize(table->json) + snapshots * kBytesPerSnapshot);
+  heads_.Insert(CacheKey(*table), table,
+                2 * std::ssize(table->json) + snapshots * kBytesPerSnapshot);
 }
 
 Result<TablePtr> Committer::Load(const state::Entry& entry) {
@@ -89,10 +92,12 @@ Result<TablePtr> Committer::Load(const state::Entry& entry) {
 Result<TablePtr> Committer::Head(int64_t table_id) {
   std::string missing;
   while (true) {
-    const state::Entry entry = LG_TRY(env_.database.Read([&](state::Sql& sql) { return GetEntry(sql, table_id); }));
+    const state::Entry entry =
+        LG_TRY(env_.database.Read([&](state::Sql& sql) { return GetEntry(sql, table_id); }));
     Result<TablePtr> table = Load(entry);
     // Later commits may have deleted the file meanwhile.
-    if (!FailedWith(table, ErrorKind::kNotFound) || missing == entry.metadata_location) return table;
+    if (!FailedWith(table, ErrorKind::kNotFound) || missing == entry.metadata_location)
+      return table;
     missing = entry.metadata_location;
   }
 }
@@ -100,7 +105,9 @@ Result<TablePtr> Committer::Head(int64_t table_id) {
 std::shared_ptr<Committer::Lane> Committer::LaneOf(int64_t table_id) {
   const std::lock_guard lock(mutex_);
   if (lanes_.size() >= sweep_lanes_at_) {
-    std::erase_if(lanes_, [](const auto& lane) { return lane.second.use_count() == 1 && lane.second->turns.IsIdle(); });
+    std::erase_if(lanes_, [](const auto& lane) {
+      return lane.second.use_count() == 1 && lane.second->turns.IsIdle();
+    });
     sweep_lanes_at_ = 2 * lanes_.size() + 1024;
   }
   std::shared_ptr<Lane>& lane = lanes_[table_id];
@@ -113,7 +120,7 @@ std::shared_ptr<Turns> Committer::TurnsOf(int64_t table_id) {
   return {lane, &lane->turns};
 }
 
-Status Committer::Land(std::span<Attempt> attempts, const state::Step& also) {
+Status Committer::Land(std::span<Attempt> attempts) {
   Status status;
   for (Attempt& attempt : attempts) {
     attempt.next = attempt.draft.Seal();
@@ -124,13 +131,14 @@ Status Committer::Land(std::span<Attempt> attempts, const state::Step& also) {
   if (status) {
     status = env_.database.Write([&](state::Sql& sql) -> Status {
       for (Attempt& attempt : attempts) LG_TRY(attempt.Record(sql));
-      return also ? also(sql) : Status();
+      return {};
     });
   }
   if (FailedWith(status, ErrorKind::kUnknownOutcome)) {
     const auto changed = std::ranges::find_if(attempts, &Attempt::changes_table);
     if (changed == attempts.end()) return status;
-    const auto entry = env_.database.Read([&](state::Sql& sql) { return GetEntry(sql, changed->next->id); });
+    const auto entry =
+        env_.database.Read([&](state::Sql& sql) { return GetEntry(sql, changed->next->id); });
     // Not seeing it proves nothing: it may still turn up when the database recovers.
     if (!entry || entry->metadata_location != changed->next->metadata_location) return status;
     status = {};
@@ -150,23 +158,27 @@ void Committer::Retire(Lane& lane, Draft& draft) {
   const Status retired = draft.Apply(kRetention, [&](Draft&) -> Status {
     if (LG_TRY(RetireSnapshots(draft, settings)).cut_short && HasPassed(lane.quiet_until)) {
       lane.quiet_until = DeadlineIn(10 * kMinuteMs);
-      LogWarning("{} commits so often that snapshots retire before their minimum age, which can "
-                 "fail a long MERGE; raise lakegate.snapshots.max", draft.table().location);
+      LogWarning(
+          "{} commits so often that snapshots retire before their minimum age, which can "
+          "fail a long MERGE; raise lakegate.snapshots.max",
+          draft.table().location);
     }
     return {};
   });
   if (!retired) LogWarning("cannot retire snapshots: {}", retired.error().message);
 }
 
-Result<bool> Committer::TryGroup(Lane& lane, int64_t table_id, std::vector<Member*>& members, bool& retire) {
+Result<bool> Committer::TryGroup(Lane& lane, int64_t table_id, std::vector<Member*>& members,
+                                 bool& retire) {
   Attempt attempt(env_, LG_TRY(Head(table_id)));
   std::vector<Status> statuses;
   statuses.reserve(members.size());
-  for (size_t i = 0; i < members.size(); ++i) statuses.push_back(attempt.draft.Apply(i, members[i]->change.apply));
+  for (size_t i = 0; i < members.size(); ++i)
+    statuses.push_back(attempt.draft.Apply(i, members[i]->change.apply));
 
   if (std::ranges::any_of(statuses, &Status::has_value)) {
     if (retire) Retire(lane, attempt.draft);
-    Status landed = Land({&attempt, 1}, nullptr);
+    Status landed = Land({&attempt, 1});
     if (attempt.lost_swap) return false;
     if (attempt.failed_owner == kRetention) {
       retire = false;
@@ -190,7 +202,8 @@ void Committer::CommitGroup(Lane& lane, int64_t table_id, std::span<Member* cons
   const std::lock_guard lock(lane.writing);
   std::vector<Member*> members;
   for (Member* member : group) {
-    if (HasPassed(member->deadline) || (member->change.is_abandoned && member->change.is_abandoned())) {
+    if (HasPassed(member->deadline) ||
+        (member->change.is_abandoned && member->change.is_abandoned())) {
       member->result = Fail(ErrorKind::kOverloaded, "the commit waited too long; send it again");
     } else {
       members.push_back(member);
@@ -200,7 +213,8 @@ void Committer::CommitGroup(Lane& lane, int64_t table_id, std::span<Member* cons
   Result<bool> done = members.empty();
   for (size_t tries = members.size() + kMaxLostSwaps; done && !*done; --tries) {
     done = tries == 0 ? TooManyLostSwaps()
-                      : Guarded([&] { return TryGroup(lane, table_id, members, retire); }, ErrorKind::kUnknownOutcome);
+                      : Guarded([&] { return TryGroup(lane, table_id, members, retire); },
+                                ErrorKind::kUnknownOutcome);
   }
   if (done) return;
   for (Member* member : members) member->result = std::unexpected(done.error());
@@ -210,50 +224,57 @@ Result<TablePtr> Committer::Commit(int64_t table_id, const Change& change) {
   const std::shared_ptr<Lane> lane = LaneOf(table_id);
   lane->turns.Enter(change.claim);
   Member member{change, DeadlineIn(kMaxQueueMs)};
-  const bool queued = lane->queue.Run(member, {kMaxGroupSize, kMaxWaiting}, [&](std::span<Member* const> group) {
-    CommitGroup(*lane, table_id, group);
-  });
+  const bool queued =
+      lane->queue.Run(member, {kMaxGroupSize, kMaxWaiting},
+                      [&](std::span<Member* const> group) { CommitGroup(*lane, table_id, group); });
   lane->turns.Leave(change.claim);
-  if (!queued) return Fail(ErrorKind::kOverloaded, "{} commits wait for this table already", kMaxWaiting);
+  if (!queued)
+    return Fail(ErrorKind::kOverloaded, "{} commits wait for this table already", kMaxWaiting);
   return member.result;
 }
 
-Status Committer::CommitTogether(const std::map<int64_t, Change>& changes, const state::Step& also) {
+Status Committer::CommitTogether(const std::map<int64_t, Change>& changes) {
   std::vector<std::shared_ptr<Lane>> lanes;
   for (const auto& [table_id, change] : changes) {
     lanes.push_back(LaneOf(table_id));
     lanes.back()->turns.Enter(change.claim);
   }
-  const Status status = Guarded([&]() -> Status {
-    // In order of id, so that two transactions cannot wait for each other.
-    std::vector<std::unique_lock<std::mutex>> locks;
-    locks.reserve(lanes.size());
-    for (const auto& lane : lanes) locks.emplace_back(lane->writing);
-    for (int tries = 0; tries < kMaxLostSwaps; ++tries) {
-      std::vector<Attempt> attempts;
-      attempts.reserve(changes.size());
-      for (const auto& [table_id, change] : changes) {
-        if (change.is_abandoned && change.is_abandoned()) return Fail(ErrorKind::kOverloaded, "the client has gone");
-        Draft& draft = attempts.emplace_back(env_, LG_TRY(Head(table_id))).draft;
-        LG_TRY(draft.Apply(0, change.apply));
-        if (tries == 0) Retire(*lanes[attempts.size() - 1], draft);
-      }
-      Status landed = Land(attempts, also);
-      const auto again = [](const Attempt& a) { return a.lost_swap || a.failed_owner == kRetention; };
-      if (std::ranges::none_of(attempts, again)) return landed;
-    }
-    return TooManyLostSwaps();
-  }, ErrorKind::kUnknownOutcome);
-  for (const auto& [lane, change] : std::views::zip(lanes, std::views::values(changes))) lane->turns.Leave(change.claim);
+  const Status status = Guarded(
+      [&]() -> Status {
+        // In order of id, so that two transactions cannot wait for each other.
+        std::vector<std::unique_lock<std::mutex>> locks;
+        locks.reserve(lanes.size());
+        for (const auto& lane : lanes) locks.emplace_back(lane->writing);
+        for (int tries = 0; tries < kMaxLostSwaps; ++tries) {
+          std::vector<Attempt> attempts;
+          attempts.reserve(changes.size());
+          for (const auto& [table_id, change] : changes) {
+            if (change.is_abandoned && change.is_abandoned())
+              return Fail(ErrorKind::kOverloaded, "the client has gone");
+            Draft& draft = attempts.emplace_back(env_, LG_TRY(Head(table_id))).draft;
+            LG_TRY(draft.Apply(0, change.apply));
+            if (tries == 0) Retire(*lanes[attempts.size() - 1], draft);
+          }
+          Status landed = Land(attempts);
+          const auto again = [](const Attempt& a) {
+            return a.lost_swap || a.failed_owner == kRetention;
+          };
+          if (std::ranges::none_of(attempts, again)) return landed;
+        }
+        return TooManyLostSwaps();
+      },
+      ErrorKind::kUnknownOutcome);
+  for (const auto& [lane, change] : std::views::zip(lanes, std::views::values(changes)))
+    lane->turns.Leave(change.claim);
   return status;
 }
 
-Result<TablePtr> Committer::Create(const Change& change,
-                                   const std::function<Status(state::Sql&, const TableVersion&)>& insert) {
+Result<TablePtr> Committer::Create(
+    const Change& change, const std::function<Status(state::Sql&, const TableVersion&)>& insert) {
   Attempt attempt(env_, std::make_shared<TableVersion>(env_.random.PositiveId()));
   attempt.insert = insert;
   LG_TRY(attempt.draft.Apply(0, change.apply));
-  LG_TRY(Land({&attempt, 1}, nullptr));
+  LG_TRY(Land({&attempt, 1}));
   return attempt.next;
 }
 

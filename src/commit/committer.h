@@ -45,8 +45,8 @@ class Committer {
   // Gives the version in which the change landed. Also retires snapshots that are due.
   Result<TablePtr> Commit(int64_t table_id, const Change& change);
 
-  // All or nothing, and `also` with them.
-  Status CommitTogether(const std::map<int64_t, Change>& changes, const state::Step& also);
+  // All or nothing. The changes are by table id.
+  Status CommitTogether(const std::map<int64_t, Change>& changes);
 
   // Builds the first version from empty metadata. `insert` stores the table's entry.
   Result<TablePtr> Create(const Change& change,
@@ -64,7 +64,7 @@ class Committer {
   // False if the group has to be built again.
   Result<bool> TryGroup(Lane& lane, int64_t table_id, std::vector<Member*>& members, bool& retire);
   static void Retire(Lane& lane, Draft& draft);
-  Status Land(std::span<Attempt> attempts, const state::Step& also);
+  Status Land(std::span<Attempt> attempts);
   void Remember(const TablePtr& table);
 
   Environment& env_;

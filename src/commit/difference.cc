@@ -26,7 +26,8 @@ bool SameNumbers(const ManifestEntry& before, const ManifestEntry& after) {
 
 }  // namespace
 
-Result<Difference> Compare(const ManifestList& from, const ManifestList& to, const ReadEntries& read) {
+Result<Difference> Compare(const ManifestList& from, const ManifestList& to,
+                           const ReadEntries& read) {
   Difference difference{Without(to, from), Without(from, to)};
   std::erase_if(difference.gone_manifests, std::not_fn(&ManifestFile::may_have_live_files));
 

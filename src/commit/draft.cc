@@ -66,10 +66,12 @@ Result<Entries> Draft::InheritedEntries(const ManifestFile& manifest) {
   return entries;
 }
 
-Result<std::shared_ptr<const std::vector<uint64_t>>> Draft::LiveHashes(const ManifestFile& manifest) {
+Result<std::shared_ptr<const std::vector<uint64_t>>> Draft::LiveHashes(
+    const ManifestFile& manifest) {
   const File* file = FindFile(manifest.path);
   if (file == nullptr) return env_.manifests.LiveHashes(manifest);
-  if (!file->hashes) file->hashes = std::make_shared<std::vector<uint64_t>>(SortedLiveHashes(*file->entries));
+  if (!file->hashes)
+    file->hashes = std::make_shared<std::vector<uint64_t>>(SortedLiveHashes(*file->entries));
   return file->hashes;
 }
 
@@ -77,10 +79,12 @@ void Draft::Require(state::Step step) { steps_.emplace_back(owner_, std::move(st
 
 void Draft::Discard(std::string uri) { discarded_.push_back(std::move(uri)); }
 
-Result<ManifestFile> Draft::AddManifest(Entries entries, int64_t snapshot_id, int64_t sequence_number) {
+Result<ManifestFile> Draft::AddManifest(Entries entries, int64_t snapshot_id,
+                                        int64_t sequence_number) {
   auto [bytes, manifest] = LG_TRY(EncodeManifest(table_, entries, snapshot_id, sequence_number));
   manifest.path = NewUri(env_.random.Uuid() + "-m0.avro");
-  files_.push_back({manifest.path, std::move(bytes), nullptr, std::make_shared<Entries>(std::move(entries))});
+  files_.push_back(
+      {manifest.path, std::move(bytes), nullptr, std::make_shared<Entries>(std::move(entries))});
   return manifest;
 }
 
@@ -143,9 +147,11 @@ void Draft::NoteWhatLeft(TableVersion& next) {
 
   auto& log = table_.metadata_log;
   if (!is_new_table()) log.push_back({base_->metadata.last_updated_ms, base_->metadata_location});
-  const int64_t excess = std::ssize(log) - std::max<int64_t>(1, next.settings.metadata_versions_max);
+  const int64_t excess =
+      std::ssize(log) - std::max<int64_t>(1, next.settings.metadata_versions_max);
   for (int64_t i = 0; i < excess; ++i) {
-    (next.settings.delete_metadata_after_commit ? old_metadata_files_ : discarded_).push_back(log[i].file);
+    (next.settings.delete_metadata_after_commit ? old_metadata_files_ : discarded_)
+        .push_back(log[i].file);
   }
   if (excess > 0) log.erase(log.begin(), log.begin() + excess);
 }
@@ -157,7 +163,8 @@ TablePtr Draft::Seal() {
   auto next = std::make_shared<TableVersion>();
   next->id = base_->id;
   next->settings = settings();
-  const bool strands = !is_new_table() && WhyRowsAreStranded(base_->metadata.schema(), table_.schema());
+  const bool strands =
+      !is_new_table() && WhyRowsAreStranded(base_->metadata.schema(), table_.schema());
   next->epoch = base_->epoch + (strands ? 1 : 0);
   NoteWhatLeft(*next);
 
@@ -180,7 +187,8 @@ TablePtr Draft::Seal() {
 }
 
 Status Draft::WriteFiles() {
-  return env_.io.ForEach(files_.size(), [&](size_t i) { return env_.store.Put(files_[i].uri, files_[i].bytes); });
+  return env_.io.ForEach(files_.size(),
+                         [&](size_t i) { return env_.store.Put(files_[i].uri, files_[i].bytes); });
 }
 
 Status Draft::Record(state::Sql& sql, std::optional<size_t>& failed_owner) const {
@@ -215,9 +223,11 @@ void Draft::OnCommitted() {
   }
   const std::string folder = storage::CanonicalUri(sealed_->metadata.location);
   for (const std::string& uri : old_metadata_files_) {
-    const bool ours = uri.ends_with(".metadata.json") && storage::IsWithin(storage::CanonicalUri(uri), folder);
+    const bool ours =
+        uri.ends_with(".metadata.json") && storage::IsWithin(storage::CanonicalUri(uri), folder);
     if (!ours || !sealed_->settings.cleans_up()) continue;
-    if (const Status deleted = env_.store.Delete(uri); !deleted) LogWarning("{}", deleted.error().message);
+    if (const Status deleted = env_.store.Delete(uri); !deleted)
+      LogWarning("{}", deleted.error().message);
   }
 }
 
@@ -226,7 +236,8 @@ void Draft::DeleteFiles() {
   for (const File& file : files_) std::ignore = env_.store.Delete(file.uri);
 }
 
-std::optional<std::string> WhyRowsAreStranded(const iceberg::Schema& written, const iceberg::Schema& current) {
+std::optional<std::string> WhyRowsAreStranded(const iceberg::Schema& written,
+                                              const iceberg::Schema& current) {
   if (written.schema_id == current.schema_id && written.SameAs(current)) return std::nullopt;
   if (!std::ranges::is_permutation(written.identifier_field_ids, current.identifier_field_ids)) {
     return "the table's key changed";

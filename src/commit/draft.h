@@ -37,7 +37,8 @@ class Draft {
   // These also see the draft's own files. A null snapshot has no manifests.
   Result<ListPtr> ManifestsOf(const iceberg::SnapshotPtr& snapshot);
   Result<Entries> InheritedEntries(const iceberg::ManifestFile& manifest);
-  Result<std::shared_ptr<const std::vector<uint64_t>>> LiveHashes(const iceberg::ManifestFile& manifest);
+  Result<std::shared_ptr<const std::vector<uint64_t>>> LiveHashes(
+      const iceberg::ManifestFile& manifest);
 
   // Runs `step` in the transaction that swaps the table's pointer. If it fails, so does the change
   // that asked for it, and the rest of the group goes on without that change.
@@ -46,7 +47,8 @@ class Draft {
   void Discard(std::string uri);
 
   // For SnapshotBuilder.
-  Result<iceberg::ManifestFile> AddManifest(Entries entries, int64_t snapshot_id, int64_t sequence_number);
+  Result<iceberg::ManifestFile> AddManifest(Entries entries, int64_t snapshot_id,
+                                            int64_t sequence_number);
   std::string AddManifestList(const iceberg::Snapshot& snapshot, iceberg::ManifestList list);
   void AddSnapshot(const iceberg::SnapshotPtr& snapshot, std::string sent_list);
 

@@ -21,14 +21,16 @@ std::set<int64_t> HeldByRefs(const TableMetadata& table, const Settings& setting
                              std::vector<std::string>& expired_refs) {
   std::set<int64_t> held;
   for (const auto& [name, ref] : table.refs) {
-    const std::optional<int64_t> max_age_ms = ref.max_ref_age_ms ? ref.max_ref_age_ms : settings.max_ref_age_ms;
+    const std::optional<int64_t> max_age_ms =
+        ref.max_ref_age_ms ? ref.max_ref_age_ms : settings.max_ref_age_ms;
     if (name != iceberg::kMainBranch && max_age_ms &&
         now_ms - table.FindSnapshot(ref.snapshot_id)->timestamp_ms > *max_age_ms) {
       expired_refs.push_back(name);
       continue;
     }
     held.insert(ref.snapshot_id);
-    int64_t count = ref.min_snapshots_to_keep ? *ref.min_snapshots_to_keep : settings.min_snapshots_to_keep;
+    int64_t count =
+        ref.min_snapshots_to_keep ? *ref.min_snapshots_to_keep : settings.min_snapshots_to_keep;
     if (!ref.is_branch || (count <= 1 && !ref.max_snapshot_age_ms)) continue;
     for (const SnapshotPtr& snapshot : table.Ancestry(ref.snapshot_id)) {
       const bool young = now_ms - snapshot->timestamp_ms <= ref.max_snapshot_age_ms.value_or(-1);
@@ -39,8 +41,10 @@ std::set<int64_t> HeldByRefs(const TableMetadata& table, const Settings& setting
   return held;
 }
 
-bool AwaitsPublishing(const TableMetadata& table, const iceberg::Snapshot& snapshot, int64_t now_ms) {
-  if (!snapshot.summary.contains("wap.id") || now_ms - snapshot.timestamp_ms > kUnpublishedLifetimeMs) {
+bool AwaitsPublishing(const TableMetadata& table, const iceberg::Snapshot& snapshot,
+                      int64_t now_ms) {
+  if (!snapshot.summary.contains("wap.id") ||
+      now_ms - snapshot.timestamp_ms > kUnpublishedLifetimeMs) {
     return false;
   }
   return std::ranges::none_of(table.snapshots, [&](const SnapshotPtr& other) {
@@ -50,8 +54,9 @@ bool AwaitsPublishing(const TableMetadata& table, const iceberg::Snapshot& snaps
 
 Result<std::set<int64_t>> HeldByConsumers(state::Sql& sql, int64_t table_id, int64_t now_ms) {
   std::set<int64_t> held;
-  for (const state::Row& row : LG_TRY(sql.Query(
-           "SELECT snapshot_id FROM consumers WHERE table_id = $1 AND expires_ms > $2", {table_id, now_ms}))) {
+  for (const state::Row& row :
+       LG_TRY(sql.Query("SELECT snapshot_id FROM consumers WHERE table_id = $1 AND expires_ms > $2",
+                        {table_id, now_ms}))) {
     held.insert(row.Integer(0));
   }
   return held;
@@ -63,7 +68,8 @@ Status CarryMarkers(Draft& draft, const std::string& branch, const std::set<int6
   std::set<std::string> seen;
   bool past_gap = false;
   int64_t carriers = 0;
-  for (const SnapshotPtr& snapshot : draft.table().Ancestry(draft.table().refs[branch].snapshot_id)) {
+  for (const SnapshotPtr& snapshot :
+       draft.table().Ancestry(draft.table().refs[branch].snapshot_id)) {
     past_gap = past_gap || retiring.contains(snapshot->id);
     if (!past_gap && IsCarrier(*snapshot)) ++carriers;
     const int64_t written_ms = snapshot->Count(kCarriedSinceKey).value_or(snapshot->timestamp_ms);
@@ -96,10 +102,11 @@ Retirement PlanRetirement(const TableMetadata& table, const Settings& settings, 
                           const std::set<int64_t>& keep_from) {
   Retirement plan;
   const std::set<int64_t> held = HeldByRefs(table, settings, now_ms, plan.refs);
-  const int64_t min_age_ms =
-      settings.snapshots_min_age_ms.value_or(settings.max_snapshot_age_ms.value_or(kDefaultMinAgeMs));
+  const int64_t min_age_ms = settings.snapshots_min_age_ms.value_or(
+      settings.max_snapshot_age_ms.value_or(kDefaultMinAgeMs));
   // Counting carriers would let many idle writers push out all real history.
-  int64_t count = std::ranges::count_if(table.snapshots, [](const auto& s) { return !IsCarrier(*s); });
+  int64_t count =
+      std::ranges::count_if(table.snapshots, [](const auto& s) { return !IsCarrier(*s); });
   for (const SnapshotPtr& snapshot : table.snapshots) {
     const int64_t age_ms = now_ms - snapshot->timestamp_ms;
     const bool aged = (count > settings.snapshots_target && age_ms >= min_age_ms) ||
@@ -130,7 +137,8 @@ Result<Retirement> RetireSnapshots(Draft& draft, const Settings& settings) {
 
   draft.Require([table_id, now_ms, retiring = plan.snapshot_ids](state::Sql& sql) -> Status {
     for (const int64_t id : LG_TRY(HeldByConsumers(sql, table_id, now_ms))) {
-      if (retiring.contains(id)) return Fail(ErrorKind::kConflict, "a consumer now holds snapshot {}", id);
+      if (retiring.contains(id))
+        return Fail(ErrorKind::kConflict, "a consumer now holds snapshot {}", id);
     }
     return {};
   });

@@ -18,8 +18,8 @@ struct Retirement {
 
 // Which refs and snapshots leave the table now. History is trimmed from its old end, and stops at
 // the first of `keep_from`. A snapshot that a ref holds is stepped over, and is not counted.
-Retirement PlanRetirement(const iceberg::TableMetadata& table, const Settings& settings, int64_t now_ms,
-                          const std::set<int64_t>& keep_from);
+Retirement PlanRetirement(const iceberg::TableMetadata& table, const Settings& settings,
+                          int64_t now_ms, const std::set<int64_t>& keep_from);
 
 // Carries out PlanRetirement, keeping what consumers hold and what the draft has added. A
 // streaming writer's marker that would be lost is repeated at the head first.

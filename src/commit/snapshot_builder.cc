@@ -45,9 +45,12 @@ SnapshotBuilder::SnapshotBuilder(Draft& draft, SnapshotPtr parent, int64_t snaps
     : draft_(draft),
       parent_(std::move(parent)),
       snapshot_id_(snapshot_id),
-      sequence_number_(draft.table().format_version == 1 ? 0 : draft.table().last_sequence_number + 1) {}
+      sequence_number_(draft.table().format_version == 1 ? 0
+                                                         : draft.table().last_sequence_number + 1) {
+}
 
-Result<SnapshotBuilder> SnapshotBuilder::Start(Draft& draft, const SnapshotPtr& parent, int64_t snapshot_id) {
+Result<SnapshotBuilder> SnapshotBuilder::Start(Draft& draft, const SnapshotPtr& parent,
+                                               int64_t snapshot_id) {
   SnapshotBuilder builder(draft, parent, snapshot_id);
   const ListPtr list = LG_TRY(draft.ManifestsOf(parent));
   builder.carried_.reserve(list->size());
@@ -65,7 +68,9 @@ bool SnapshotBuilder::Drop(const ManifestList& manifests) {
   if (manifests.empty()) return true;
   std::unordered_set<std::string_view> paths;
   for (const ManifestFile& manifest : manifests) paths.insert(manifest.path);
-  const auto is_dropped = [&](const ManifestFile& manifest) { return paths.contains(manifest.path); };
+  const auto is_dropped = [&](const ManifestFile& manifest) {
+    return paths.contains(manifest.path);
+  };
   if (std::ranges::count_if(carried_, is_dropped) != std::ssize(paths)) return false;
   std::erase_if(carried_, is_dropped);
   return true;
@@ -83,11 +88,13 @@ Status SnapshotBuilder::Write(Entries entries) {
   std::map<std::pair<bool, int>, Entries> groups;
   const auto flush = [&](Entries& group) -> Status {
     if (group.empty()) return {};
-    own_.push_back(LG_TRY(draft_.AddManifest(std::exchange(group, {}), snapshot_id_, sequence_number_)));
+    own_.push_back(
+        LG_TRY(draft_.AddManifest(std::exchange(group, {}), snapshot_id_, sequence_number_)));
     return {};
   };
   for (ManifestEntry& entry : entries) {
-    Entries& group = groups[{entry.file.content != iceberg::FileContent::kData, entry.file.spec_id}];
+    Entries& group =
+        groups[{entry.file.content != iceberg::FileContent::kData, entry.file.spec_id}];
     group.push_back(std::move(entry));
     if (std::ssize(group) == kMaxManifestEntries) LG_TRY(flush(group));
   }
@@ -120,10 +127,12 @@ Status SnapshotBuilder::Remove(std::span<const DataFile> files) {
       }
       rewritten.push_back(std::move(entry));
     }
-    if (std::ssize(rewritten) >= kMaxManifestEntries / 2) LG_TRY(Write(std::exchange(rewritten, {})));
+    if (std::ssize(rewritten) >= kMaxManifestEntries / 2)
+      LG_TRY(Write(std::exchange(rewritten, {})));
   }
   for (const DataFile& file : files) {
-    if (!found[file.Identity()]) return Fail(ErrorKind::kConflict, "{} is no longer in the table", file.path);
+    if (!found[file.Identity()])
+      return Fail(ErrorKind::kConflict, "{} is no longer in the table", file.path);
   }
   return Write(std::move(rewritten));
 }
@@ -132,7 +141,8 @@ Result<const DataFile*> SnapshotBuilder::FindLive(std::span<const ManifestEntry>
   std::vector<std::pair<uint64_t, const DataFile*>> wanted;
   for (const ManifestEntry& entry : files) {
     // Deletion vectors share their Puffin files.
-    if (!entry.file.is_deletion_vector()) wanted.emplace_back(iceberg::PathHash(entry.file.path), &entry.file);
+    if (!entry.file.is_deletion_vector())
+      wanted.emplace_back(iceberg::PathHash(entry.file.path), &entry.file);
   }
   if (wanted.empty()) return nullptr;
   for (const ManifestFile& manifest : carried_) {
@@ -158,7 +168,8 @@ Status SnapshotBuilder::Merge(const std::vector<size_t>& positions) {
     }
   }
   if (merged.empty()) return {};
-  carried_[positions[0]] = LG_TRY(draft_.AddManifest(std::move(merged), snapshot_id_, sequence_number_));
+  carried_[positions[0]] =
+      LG_TRY(draft_.AddManifest(std::move(merged), snapshot_id_, sequence_number_));
   for (const size_t position : positions | std::views::drop(1) | std::views::reverse) {
     carried_.erase(carried_.begin() + static_cast<ptrdiff_t>(position));
   }
@@ -169,7 +180,8 @@ void SnapshotBuilder::MergeSmallManifests() {
   const std::vector<size_t> positions = PlanManifestMerge(carried_);
   // The commit is as good without the merge.
   if (const Status merged = Merge(positions); !merged) {
-    LogWarning("cannot merge the manifests of {}: {}", draft_.table().location, merged.error().message);
+    LogWarning("cannot merge the manifests of {}: {}", draft_.table().location,
+               merged.error().message);
   }
 }
 
@@ -179,7 +191,8 @@ Result<SnapshotPtr> SnapshotBuilder::Finish(iceberg::Snapshot snapshot, const Ma
     return Invalid("Snapshot already exists for id: {}", snapshot_id_);
   }
   ManifestList list = std::move(own_);
-  list.insert(list.end(), std::make_move_iterator(carried_.begin()), std::make_move_iterator(carried_.end()));
+  list.insert(list.end(), std::make_move_iterator(carried_.begin()),
+              std::make_move_iterator(carried_.end()));
   snapshot.id = snapshot_id_;
   snapshot.parent_id = parent_ == nullptr ? std::nullopt : std::optional(parent_->id);
   snapshot.sequence_number = sequence_number_;

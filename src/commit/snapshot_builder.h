@@ -13,7 +13,8 @@ namespace lakegate::commit {
 class SnapshotBuilder {
  public:
   // `parent` may be null.
-  static Result<SnapshotBuilder> Start(Draft& draft, const iceberg::SnapshotPtr& parent, int64_t snapshot_id);
+  static Result<SnapshotBuilder> Start(Draft& draft, const iceberg::SnapshotPtr& parent,
+                                       int64_t snapshot_id);
 
   int64_t sequence_number() const { return sequence_number_; }
   // The parent's manifests that the snapshot still has.
@@ -33,7 +34,8 @@ class SnapshotBuilder {
 
   // Adds the snapshot to the draft, with its id, parent, numbers, time and list filled in. Moves no
   // ref. If it comes with a list, whose content is `sent`, that file is kept when it is right.
-  Result<iceberg::SnapshotPtr> Finish(iceberg::Snapshot snapshot, const iceberg::ManifestList* sent = nullptr);
+  Result<iceberg::SnapshotPtr> Finish(iceberg::Snapshot snapshot,
+                                      const iceberg::ManifestList* sent = nullptr);
 
  private:
   SnapshotBuilder(Draft& draft, iceberg::SnapshotPtr parent, int64_t snapshot_id);

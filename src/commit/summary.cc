@@ -9,11 +9,14 @@ enum Sum { kDataFiles, kDeleteFiles, kRecords, kBytes, kPositionDeletes, kEquali
 constexpr std::array<std::string_view, 6> kSumNames = {
     "data-files", "delete-files", "records", "files-size", "position-deletes", "equality-deletes"};
 
-std::string Key(std::string_view prefix, size_t sum) { return std::string(prefix).append(kSumNames[sum]); }
+std::string Key(std::string_view prefix, size_t sum) {
+  return std::string(prefix).append(kSumNames[sum]);
+}
 
 StringMap KeysUnder(const StringMap& summary, std::string_view prefix) {
   StringMap keys;
-  for (auto it = summary.lower_bound(prefix); it != summary.end() && it->first.starts_with(prefix); ++it) {
+  for (auto it = summary.lower_bound(prefix); it != summary.end() && it->first.starts_with(prefix);
+       ++it) {
     keys.insert(*it);
   }
   return keys;
@@ -46,7 +49,8 @@ void Counts::SetTotals(const iceberg::Snapshot* parent, const Counts& added, con
   for (size_t sum = 0; sum < kSumNames.size(); ++sum) {
     const std::string key = Key("total-", sum);
     const std::optional<int64_t> before = parent == nullptr ? 0 : parent->Count(key);
-    const iceberg::Int128 total = iceberg::Int128{before.value_or(0)} + added.sums_[sum] - removed.sums_[sum];
+    const iceberg::Int128 total =
+        iceberg::Int128{before.value_or(0)} + added.sums_[sum] - removed.sums_[sum];
     if (before && total >= 0 && total <= INT64_MAX) {
       summary[key] = std::to_string(static_cast<int64_t>(total));
     } else {
@@ -76,13 +80,23 @@ bool IsKnownSummaryKey(std::string_view key) {
   static constexpr std::string_view kPrefixes[] = {
       "partitions.", "flink.", "kafka.connect.", "spark.sql.streaming.", "spark.app.", "lakegate."};
   static const auto kKeys = [] {
-    std::set<std::string, std::less<>> keys = {
-        "operation",          "changed-partition-count", "partition-summaries-included",
-        "manifests-created",  "manifests-kept",          "manifests-replaced",
-        "entries-processed",  "deleted-duplicate-files", "replace-partitions",
-        "engine-name",        "engine-version",          "iceberg-version",
-        "app-id",             "app-name",                "trino_query_id",
-        "trino_user",         "wap.id"};
+    std::set<std::string, std::less<>> keys = {"operation",
+                                               "changed-partition-count",
+                                               "partition-summaries-included",
+                                               "manifests-created",
+                                               "manifests-kept",
+                                               "manifests-replaced",
+                                               "entries-processed",
+                                               "deleted-duplicate-files",
+                                               "replace-partitions",
+                                               "engine-name",
+                                               "engine-version",
+                                               "iceberg-version",
+                                               "app-id",
+                                               "app-name",
+                                               "trino_query_id",
+                                               "trino_user",
+                                               "wap.id"};
     for (const std::string prefix : {"added-", "removed-", "deleted-", "total-"}) {
       for (size_t sum = 0; sum < kSumNames.size(); ++sum) keys.insert(Key(prefix, sum));
       for (const char* files : {"position-delete-files", "equality-delete-files", "dvs"}) {
@@ -91,8 +105,9 @@ bool IsKnownSummaryKey(std::string_view key) {
     }
     return keys;
   }();
-  return kKeys.contains(key) ||
-         std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return key.starts_with(prefix); });
+  return kKeys.contains(key) || std::ranges::any_of(kPrefixes, [&](std::string_view prefix) {
+           return key.starts_with(prefix);
+         });
 }
 
 }  // namespace lakegate::commit

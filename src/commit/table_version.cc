@@ -19,7 +19,8 @@ std::string WrapMetadata(std::string_view metadata_location, std::string_view me
 
 Result<Json> ReadMetadataFile(storage::ObjectStore& store, std::string_view uri) {
   std::string text = LG_TRY(store.Get(uri, kMaxMetadataBytes));
-  if (text.starts_with("\x1f\x8b")) text = LG_TRY(WithContext(avro::Gunzip(text, kMaxMetadataBytes), uri));
+  if (text.starts_with("\x1f\x8b"))
+    text = LG_TRY(WithContext(avro::Gunzip(text, kMaxMetadataBytes), uri));
   return WithContext(ParseJson(text), uri);
 }
 

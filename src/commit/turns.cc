@@ -48,7 +48,9 @@ void Turns::Grant(int64_t claim, int64_t duration_ms, const std::function<void()
     return !IsClosed() && place == line_.begin() && at_gate_ == 0 && HasPassed(open_until_);
   };
   while (!is_next() && !HasPassed(give_up)) {
-    const Deadline change = holder_ ? closed_until_ : HasPassed(open_until_) ? give_up : open_until_;
+    const Deadline change = holder_                  ? closed_until_
+                            : HasPassed(open_until_) ? give_up
+                                                     : open_until_;
     changed_.wait_until(lock, std::min(change, give_up));
   }
   if (is_next()) {

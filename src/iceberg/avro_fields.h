@@ -35,8 +35,9 @@ inline std::string List(int element_id, std::string_view type) {
 
 // A map from field id to `type`. Its value's id follows its key's.
 inline std::string Map(int key_id, std::string_view type) {
-  const std::string pair = Record(std::format("k{}_v{}", key_id, key_id + 1),
-                                  {Required(key_id, "key", kInt), Required(key_id + 1, "value", type)});
+  const std::string pair =
+      Record(std::format("k{}_v{}", key_id, key_id + 1),
+             {Required(key_id, "key", kInt), Required(key_id + 1, "value", type)});
   return std::format(R"({{"type":"array","items":{},"logicalType":"map"}})", pair);
 }
 

@@ -135,7 +135,8 @@ Result<std::vector<ManifestEntry>> DecodeManifest(std::string_view bytes, int sp
 }
 
 void Inherit(const ManifestFile& manifest, std::vector<ManifestEntry>& entries) {
-  std::optional<int64_t> next_row_id = manifest.holds_deletes ? std::nullopt : manifest.first_row_id;
+  std::optional<int64_t> next_row_id =
+      manifest.holds_deletes ? std::nullopt : manifest.first_row_id;
   for (ManifestEntry& entry : entries) {
     if (!entry.snapshot_id) entry.snapshot_id = manifest.added_snapshot_id;
     // Format v1 has no sequence numbers, so there every entry inherits 0.

@@ -116,7 +116,8 @@ bool WriteValue(Encoder& out, const Value& value, const Type& type) {
     case TypeId::kUuid:
     case TypeId::kFixed:
       if (bytes != nullptr) out.Fixed(*bytes);
-      return bytes != nullptr && std::ssize(*bytes) == (type.id == TypeId::kUuid ? 16 : type.length);
+      return bytes != nullptr &&
+             std::ssize(*bytes) == (type.id == TypeId::kUuid ? 16 : type.length);
     case TypeId::kUnknown:
       return false;
     default:
@@ -144,12 +145,14 @@ void WriteIntegers(Encoder& out, const std::vector<T>& values) {
   if (out.Present(!values.empty())) out.Array(values, [&](T value) { out.Long(value); });
 }
 
-Status WriteDataFile(Encoder& out, int version, const DataFile& file, const std::vector<Type>& types) {
+Status WriteDataFile(Encoder& out, int version, const DataFile& file,
+                     const std::vector<Type>& types) {
   if (version >= 2) out.Long(std::to_underlying(file.content));
   out.Bytes(file.path);
   out.Bytes(file.format);
   bool fits = file.partition.size() == types.size();
-  for (size_t i = 0; fits && i < types.size(); ++i) fits = WriteValue(out, file.partition[i], types[i]);
+  for (size_t i = 0; fits && i < types.size(); ++i)
+    fits = WriteValue(out, file.partition[i], types[i]);
   if (!fits) return Invalid("the partition of {} does not fit spec {}", file.path, file.spec_id);
   out.Long(file.record_count);
   out.Long(file.size_bytes);
@@ -216,7 +219,8 @@ void Recount(std::span<const ManifestEntry> entries, ManifestFile& manifest) {
   }
   std::tie(manifest.existing_files, manifest.added_files, manifest.deleted_files) =
       std::tuple_cat(files);
-  std::tie(manifest.existing_rows, manifest.added_rows, manifest.deleted_rows) = std::tuple_cat(rows);
+  std::tie(manifest.existing_rows, manifest.added_rows, manifest.deleted_rows) =
+      std::tuple_cat(rows);
 }
 
 Result<EncodedManifest> EncodeManifest(const TableMetadata& table,
@@ -244,7 +248,8 @@ Result<EncodedManifest> EncodeManifest(const TableMetadata& table,
   }
   Recount(entries, file);
   file.partitions.emplace();
-  for (size_t i = 0; i < types.size(); ++i) file.partitions->push_back(Summarize(entries, i, types[i]));
+  for (size_t i = 0; i < types.size(); ++i)
+    file.partitions->push_back(Summarize(entries, i, types[i]));
 
   const Schema& schema = SchemaFor(table, *spec);
   StringMap metadata;
@@ -254,8 +259,8 @@ Result<EncodedManifest> EncodeManifest(const TableMetadata& table,
   metadata["partition-spec-id"] = std::to_string(spec->spec_id);
   metadata["format-version"] = std::to_string(version);
   if (version >= 2) metadata["content"] = file.holds_deletes ? "deletes" : "data";
-  std::string bytes = avro::WriteContainer(EntrySchema(version, *spec, types), metadata, out.bytes(),
-                                           std::ssize(entries));
+  std::string bytes = avro::WriteContainer(EntrySchema(version, *spec, types), metadata,
+                                           out.bytes(), std::ssize(entries));
   file.length = std::ssize(bytes);
   return EncodedManifest{std::move(bytes), std::move(file)};
 }

@@ -122,7 +122,8 @@ std::string EncodeManifestList(int format_version, const Snapshot& snapshot,
   StringMap metadata;
   metadata["format-version"] = std::to_string(format_version);
   metadata["snapshot-id"] = std::to_string(snapshot.id);
-  metadata["parent-snapshot-id"] = snapshot.parent_id ? std::to_string(*snapshot.parent_id) : "null";
+  metadata["parent-snapshot-id"] =
+      snapshot.parent_id ? std::to_string(*snapshot.parent_id) : "null";
   if (format_version >= 2) metadata["sequence-number"] = std::to_string(snapshot.sequence_number);
   if (snapshot.first_row_id) metadata["first-row-id"] = std::to_string(*snapshot.first_row_id);
   avro::Encoder out;

@@ -46,7 +46,8 @@ Result<std::shared_ptr<const ManifestList>> ManifestReader::List(std::string_vie
 Result<std::shared_ptr<const ManifestReader::Entries>> ManifestReader::RawEntries(
     const ManifestFile& manifest) {
   auto cached = entries_.Find(manifest.path);
-  if (cached && (cached->empty() || cached->front().file.spec_id == manifest.spec_id)) return cached;
+  if (cached && (cached->empty() || cached->front().file.spec_id == manifest.spec_id))
+    return cached;
   const std::string bytes = LG_TRY(store_.Get(manifest.path, kMaxFileBytes));
   auto entries = std::make_shared<Entries>(
       LG_TRY(WithContext(DecodeManifest(bytes, manifest.spec_id), manifest.path)));

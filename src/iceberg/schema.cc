@@ -64,7 +64,8 @@ Status ValidateFields(const std::vector<Field>& fields, int format_version, std:
     }
     if (!names.insert(field.name).second) return Invalid("two columns are named '{}'", name);
     if (format_version < 3 && field.type.id >= TypeId::kTimestampNs) {
-      return Invalid("Invalid type for {}: {} is not supported until v3", name, ToString(field.type));
+      return Invalid("Invalid type for {}: {} is not supported until v3", name,
+                     ToString(field.type));
     }
     if (format_version < 3 && !field.initial_default.empty()) {
       return Invalid("the initial default of '{}' is not supported until v3", name);
@@ -84,9 +85,10 @@ Status ValidateIdentifier(const Schema& schema, int id) {
   if (usable && !type.is_nested() && type.id != TypeId::kFloat && type.id != TypeId::kDouble) {
     return {};
   }
-  return Invalid("identifier field '{}' must be a required primitive other than float and double, "
-                 "outside lists, maps and optional structs",
-                 Excerpt(schema.PathOf(id)));
+  return Invalid(
+      "identifier field '{}' must be a required primitive other than float and double, "
+      "outside lists, maps and optional structs",
+      Excerpt(schema.PathOf(id)));
 }
 
 std::optional<std::string> WhyUnreadable(const std::vector<Field>& written,

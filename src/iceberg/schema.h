@@ -42,9 +42,9 @@ struct Field;
 
 struct Type {
   TypeId id = TypeId::kStruct;
-  int precision = 0;  // Of a decimal.
-  int scale = 0;      // Of a decimal.
-  int length = 0;     // Of a fixed.
+  int precision = 0;            // Of a decimal.
+  int scale = 0;                // Of a decimal.
+  int length = 0;               // Of a fixed.
   std::string geospatial_name;  // Such as "geometry(OGC:CRS84)".
   // A struct's fields; a list's "element"; a map's "key" and "value".
   std::vector<Field> fields;

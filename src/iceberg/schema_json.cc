@@ -51,7 +51,8 @@ Json StructToJson(const std::vector<Field>& fields) {
     item["required"] = field.required;
     item["type"] = ToJson(field.type);
     if (!field.doc.empty()) item["doc"] = field.doc;
-    if (!field.initial_default.empty()) item["initial-default"] = Json::parse(field.initial_default);
+    if (!field.initial_default.empty())
+      item["initial-default"] = Json::parse(field.initial_default);
     if (!field.write_default.empty()) item["write-default"] = Json::parse(field.write_default);
   }
   return json;

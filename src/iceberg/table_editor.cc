@@ -125,7 +125,8 @@ Status ApplyPlain(TableMetadata& table, const std::string& action, const Json& u
     return EditEncryptionKeys(table.encryption_keys, update, action.starts_with("add"));
   }
   if (action == "remove-snapshots") {
-    RemoveSnapshots(table, {std::from_range, LG_TRY(Get<std::vector<int64_t>>(update, "snapshot-ids"))});
+    RemoveSnapshots(table,
+                    {std::from_range, LG_TRY(Get<std::vector<int64_t>>(update, "snapshot-ids"))});
   } else if (action == "remove-snapshot-ref") {
     table.refs.erase(LG_TRY(Get<std::string>(update, "ref-name")));
   } else if (action == "set-location") {
@@ -145,7 +146,8 @@ Status TableEditor::Apply(const Json& update) {
   const auto action = LG_TRY(WithContext(Get<std::string>(update, "action"), "update"));
   const auto apply = [&]() -> Status {
     if (action == "add-schema") {
-      table_.last_column_id = std::max(table_.last_column_id, LG_TRY(GetOr(update, "last-column-id", 0)));
+      table_.last_column_id =
+          std::max(table_.last_column_id, LG_TRY(GetOr(update, "last-column-id", 0)));
       return AddSchema(LG_TRY(SchemaFromJson(*LG_TRY(GetObject(update, "schema")))));
     }
     if (action == "add-spec") {
@@ -154,7 +156,8 @@ Status TableEditor::Apply(const Json& update) {
     if (action == "add-sort-order") {
       return AddSortOrder(LG_TRY(SortOrderFromJson(*LG_TRY(GetObject(update, "sort-order")))));
     }
-    if (action == "set-current-schema") return SetCurrentSchema(LG_TRY(Get<int>(update, "schema-id")));
+    if (action == "set-current-schema")
+      return SetCurrentSchema(LG_TRY(Get<int>(update, "schema-id")));
     if (action == "set-default-spec") return SetDefaultSpec(LG_TRY(Get<int>(update, "spec-id")));
     if (action == "set-default-sort-order") {
       return SetDefaultSortOrder(LG_TRY(Get<int>(update, "sort-order-id")));
@@ -180,7 +183,8 @@ Status TableEditor::AddSpec(PartitionSpec spec) {
   for (size_t i = 0; i < spec.fields.size(); ++i) {
     const int id = spec.fields[i].field_id;
     if (table_.format_version == 1 && std::cmp_not_equal(id, kFirstPartitionFieldId + i)) {
-      return Invalid("format v1 needs partition field ids in sequence from {}", kFirstPartitionFieldId);
+      return Invalid("format v1 needs partition field ids in sequence from {}",
+                     kFirstPartitionFieldId);
     }
     table_.last_partition_id = std::max(table_.last_partition_id, id);
   }
@@ -258,8 +262,9 @@ void RemoveSnapshots(TableMetadata& table, const std::set<int64_t>& snapshot_ids
   }
   // A gap would make the snapshot before it seem current for too long.
   auto& log = table.snapshot_log;
-  log.erase(log.begin(),
-            std::ranges::find_if(log.rbegin(), log.rend(), gone, &SnapshotLogEntry::snapshot_id).base());
+  log.erase(
+      log.begin(),
+      std::ranges::find_if(log.rbegin(), log.rend(), gone, &SnapshotLogEntry::snapshot_id).base());
 }
 
 }  // namespace lakegate::iceberg

@@ -42,13 +42,15 @@ Result<Transform> ParseTransform(std::string_view text) {
     const auto kind = static_cast<Kind>(name - kNames.begin());
     if (!HasParameter(kind) && open == std::string::npos) return Transform{kind};
     if (HasParameter(kind) && lower.ends_with(']')) {
-      const int64_t value = ParseInteger(lower.substr(open + 1, lower.size() - open - 2)).value_or(0);
+      const int64_t value =
+          ParseInteger(lower.substr(open + 1, lower.size() - open - 2)).value_or(0);
       if (value > 0 && value <= INT32_MAX) return Transform{kind, static_cast<int>(value)};
     }
   }
-  return Invalid("'{}' is not a transform; use identity, bucket[N], truncate[N], year, month, day, "
-                 "hour or void",
-                 Excerpt(text));
+  return Invalid(
+      "'{}' is not a transform; use identity, bucket[N], truncate[N], year, month, day, "
+      "hour or void",
+      Excerpt(text));
 }
 
 std::string ToString(const Transform& transform) {
@@ -58,7 +60,8 @@ std::string ToString(const Transform& transform) {
 
 bool Accepts(const Transform& transform, const Type& source) {
   using enum TypeId;
-  const bool timestamp = IsAnyOf(source.id, {kTimestamp, kTimestampTz, kTimestampNs, kTimestampTzNs});
+  const bool timestamp =
+      IsAnyOf(source.id, {kTimestamp, kTimestampTz, kTimestampNs, kTimestampTzNs});
   const bool truncatable = IsAnyOf(source.id, {kInt, kLong, kDecimal, kString, kBinary});
   switch (transform.kind) {
     case Kind::kVoid:

@@ -17,7 +17,8 @@ std::string FormatDate(int64_t days) {
 
 std::string FormatTimeOfDay(int64_t ticks, int64_t per_second) {
   const int64_t seconds = ticks / per_second;
-  std::string text = std::format("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+  std::string text =
+      std::format("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
   if (ticks % per_second == 0) return text;
   return text + '.' + std::to_string(per_second + ticks % per_second).substr(1);
 }

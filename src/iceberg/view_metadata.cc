@@ -12,7 +12,8 @@ constexpr size_t kMaxLogEntries = 1000;
 
 Status CheckFormatVersion(const Json& json) {
   const int version = LG_TRY(Get<int>(json, "format-version"));
-  if (version != kViewFormatVersion) return Invalid("view format version {} is not supported", version);
+  if (version != kViewFormatVersion)
+    return Invalid("view format version {} is not supported", version);
   return {};
 }
 
@@ -23,7 +24,8 @@ Status CheckRepresentations(const Json& representations) {
     LG_TRY(Get<std::string>(representation, "sql"));
     const std::string dialect = AsciiLower(LG_TRY(Get<std::string>(representation, "dialect")));
     if (!dialects.insert(dialect).second) {
-      return Invalid("Invalid view version: Cannot add multiple queries for dialect {}", Excerpt(dialect));
+      return Invalid("Invalid view version: Cannot add multiple queries for dialect {}",
+                     Excerpt(dialect));
     }
   }
   return {};
@@ -36,7 +38,8 @@ Result<ViewVersion> VersionFromJson(const Json& json) {
   version.schema_id = LG_TRY(Get<int>(json, "schema-id"));
   Json& definition = version.definition;
   definition["summary"] = LG_TRY(GetOr<StringMap>(json, "summary", {}));
-  definition["default-namespace"] = LG_TRY(Get<std::vector<std::string>>(json, "default-namespace"));
+  definition["default-namespace"] =
+      LG_TRY(Get<std::vector<std::string>>(json, "default-namespace"));
   definition["representations"] = *LG_TRY(GetArray(json, "representations"));
   LG_TRY(CheckRepresentations(definition["representations"]));
   if (const auto catalog = LG_TRY(GetOptional<std::string>(json, "default-catalog"))) {
@@ -69,7 +72,8 @@ class ViewEditor {
       return {};
     }
     if (action != "assign-uuid") return Invalid("the view update '{}' is unknown", Excerpt(action));
-    if (LG_TRY(Get<std::string>(update, "uuid")) != view_.uuid) return Invalid("Cannot reassign uuid");
+    if (LG_TRY(Get<std::string>(update, "uuid")) != view_.uuid)
+      return Invalid("Cannot reassign uuid");
     return {};
   }
 
@@ -78,7 +82,8 @@ class ViewEditor {
     if (const auto set = view_.properties.find("version.history.num-entries");
         set != view_.properties.end()) {
       kept = ParseInteger(set->second).value_or(0);
-      if (kept < 1) return Invalid("{} must be positive but was {}", set->first, Excerpt(set->second));
+      if (kept < 1)
+        return Invalid("{} must be positive but was {}", set->first, Excerpt(set->second));
     }
     auto& log = view_.version_log;
     for (auto old = view_.versions.begin();
@@ -88,7 +93,8 @@ class ViewEditor {
         ++old;
         continue;
       }
-      log.erase(log.begin(), std::ranges::find(log.rbegin(), log.rend(), id, &ViewLogEntry::version_id).base());
+      log.erase(log.begin(),
+                std::ranges::find(log.rbegin(), log.rend(), id, &ViewLogEntry::version_id).base());
       old = view_.versions.erase(old);
     }
     if (log.size() > kMaxLogEntries) log.erase(log.begin(), log.end() - kMaxLogEntries);
@@ -135,7 +141,8 @@ class ViewEditor {
       return Invalid("Cannot set current version to unknown version: {}", id);
     }
     if (std::exchange(view_.current_version_id, id) != id) {
-      view_.version_log.push_back({new_versions_.contains(id) ? version->timestamp_ms : now_ms_, id});
+      view_.version_log.push_back(
+          {new_versions_.contains(id) ? version->timestamp_ms : now_ms_, id});
     }
     return {};
   }

@@ -3,7 +3,8 @@
 namespace lakegate::state {
 
 Status LogCommits(Sql& sql, int64_t table_id, std::span<const LoggedCommit> commits) {
-  const auto last = LG_TRY(sql.Query("SELECT MAX(position) FROM commit_log WHERE table_id = $1", {table_id}));
+  const auto last =
+      LG_TRY(sql.Query("SELECT MAX(position) FROM commit_log WHERE table_id = $1", {table_id}));
   int64_t position = last.at(0).Integer(0);
   for (const LoggedCommit& commit : commits) {
     const int64_t added = LG_TRY(sql.Execute(
@@ -17,9 +18,9 @@ Status LogCommits(Sql& sql, int64_t table_id, std::span<const LoggedCommit> comm
 }
 
 Result<std::optional<LoggedCommit>> FindCommit(Sql& sql, int64_t table_id, int64_t snapshot_id) {
-  const auto rows = LG_TRY(
-      sql.Query("SELECT sent_list, snapshot FROM commit_log WHERE table_id = $1 AND snapshot_id = $2",
-                {table_id, snapshot_id}));
+  const auto rows = LG_TRY(sql.Query(
+      "SELECT sent_list, snapshot FROM commit_log WHERE table_id = $1 AND snapshot_id = $2",
+      {table_id, snapshot_id}));
   if (rows.empty()) return std::nullopt;
   return LoggedCommit{snapshot_id, rows[0].Text(0), rows[0].Text(1)};
 }

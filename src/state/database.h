@@ -24,7 +24,9 @@ class Row {
   bool IsNull(size_t column) const { return cells_.at(column).index() == 0; }
   // Null reads as 0 or as empty.
   int64_t Integer(size_t column) const { return IsNull(column) ? 0 : std::get<1>(cells_[column]); }
-  std::string Text(size_t column) const { return IsNull(column) ? "" : std::get<2>(cells_[column]); }
+  std::string Text(size_t column) const {
+    return IsNull(column) ? "" : std::get<2>(cells_[column]);
+  }
 
  private:
   std::vector<Cell> cells_;
@@ -51,25 +53,26 @@ class Database {
   virtual ~Database() = default;
 
   // Each runs work(sql), which gives a Result, and passes that on. When Write succeeds the change
-  // is durable. After any error but kUnknownOutcome nothing has changed.
+  // is durable. After any error but kUnknownOutcome nothing has changed. `also` runs after the
+  // work, in the same transaction.
   template <typename Work>
   auto Read(const Work& work) {
-    return Run(false, work);
+    return Run(false, work, nullptr);
   }
   template <typename Work>
-  auto Write(const Work& work) {
-    return Run(true, work);
+  auto Write(const Work& work, const Step& also = nullptr) {
+    return Run(true, work, also);
   }
 
   virtual Status Transact(bool write, const Step& step) = 0;
 
  private:
   template <typename Work>
-  std::invoke_result_t<Work, Sql&> Run(bool write, const Work& work) {
+  std::invoke_result_t<Work, Sql&> Run(bool write, const Work& work, const Step& also) {
     std::optional<std::invoke_result_t<Work, Sql&>> result;
     LG_TRY(Transact(write, [&](Sql& sql) -> Status {
       if (!result.emplace(work(sql))) return std::unexpected(result->error());
-      return {};
+      return also ? also(sql) : Status();
     }));
     return *std::move(result);
   }

@@ -3,26 +3,28 @@
 namespace lakegate::state {
 namespace {
 
-#define LG_SELECT_ENTRY \
+#define LG_SELECT_ENTRY                                                                     \
   "SELECT id, namespace, name, is_view, location, metadata_location, epoch, as_registered " \
   "FROM entries "
 
 Entry FromRow(const Row& row) {
-  return {row.Integer(0), row.Text(1), row.Text(2),   row.Integer(3) != 0,
+  return {row.Integer(0), row.Text(1), row.Text(2),    row.Integer(3) != 0,
           row.Text(4),    row.Text(5), row.Integer(6), row.Integer(7) != 0};
 }
 
 }  // namespace
 
 Result<std::optional<Entry>> FindEntry(Sql& sql, std::string_view space, std::string_view name) {
-  const auto rows = LG_TRY(sql.Query(LG_SELECT_ENTRY "WHERE namespace = $1 AND name = $2", {space, name}));
+  const auto rows =
+      LG_TRY(sql.Query(LG_SELECT_ENTRY "WHERE namespace = $1 AND name = $2", {space, name}));
   if (rows.empty()) return std::nullopt;
   return FromRow(rows[0]);
 }
 
 Result<Entry> GetEntry(Sql& sql, int64_t id) {
   const auto rows = LG_TRY(sql.Query(LG_SELECT_ENTRY "WHERE id = $1", {id}));
-  if (rows.empty()) return Fail(ErrorKind::kNoSuchTable, "Table does not exist: it was just dropped");
+  if (rows.empty())
+    return Fail(ErrorKind::kNoSuchTable, "Table does not exist: it was just dropped");
   return FromRow(rows[0]);
 }
 
@@ -48,16 +50,18 @@ Result<std::vector<Entry>> ListEntries(Sql& sql, int64_t after_id, int64_t limit
 }
 
 Status InsertEntry(Sql& sql, const Entry& entry) {
-  LG_TRY(sql.Execute(
-      "INSERT INTO entries (id, namespace, name, is_view, location, metadata_location, as_registered) "
-      "VALUES ($1, $2, $3, $4, $5, $6, $7)",
-      {entry.id, entry.space, entry.name, int64_t{entry.is_view}, entry.location,
-       entry.metadata_location, int64_t{entry.as_registered}}));
+  LG_TRY(
+      sql.Execute("INSERT INTO entries (id, namespace, name, is_view, location, metadata_location, "
+                  "as_registered) "
+                  "VALUES ($1, $2, $3, $4, $5, $6, $7)",
+                  {entry.id, entry.space, entry.name, int64_t{entry.is_view}, entry.location,
+                   entry.metadata_location, int64_t{entry.as_registered}}));
   return {};
 }
 
 Status RenameEntry(Sql& sql, int64_t id, std::string_view space, std::string_view name) {
-  LG_TRY(sql.Execute("UPDATE entries SET namespace = $2, name = $3 WHERE id = $1", {id, space, name}));
+  LG_TRY(
+      sql.Execute("UPDATE entries SET namespace = $2, name = $3 WHERE id = $1", {id, space, name}));
   return {};
 }
 
@@ -68,7 +72,8 @@ Status DeleteEntry(Sql& sql, int64_t id) {
 
 Result<bool> SwapPointer(Sql& sql, const Entry& entry, std::string_view expected) {
   return LG_TRY(sql.Execute(
-             "UPDATE entries SET location = $3, metadata_location = $4, epoch = $5, as_registered = 0 "
+             "UPDATE entries SET location = $3, metadata_location = $4, epoch = $5, as_registered "
+             "= 0 "
              "WHERE id = $1 AND metadata_location = $2",
              {entry.id, expected, entry.location, entry.metadata_location, entry.epoch})) == 1;
 }

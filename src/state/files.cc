@@ -11,10 +11,10 @@ std::unexpected<Error> Lapsed() {
 
 Result<int64_t> BeginWriteJob(Sql& sql, int64_t table_id, int64_t now_ms) {
   LG_TRY(GetEntry(sql, table_id));
-  const auto rows = LG_TRY(sql.Query(
-      "UPDATE entries SET last_instant_ms = CASE WHEN last_instant_ms < $2 THEN $2 "
-      "ELSE last_instant_ms + 1 END WHERE id = $1 RETURNING last_instant_ms",
-      {table_id, now_ms}));
+  const auto rows = LG_TRY(
+      sql.Query("UPDATE entries SET last_instant_ms = CASE WHEN last_instant_ms < $2 THEN $2 "
+                "ELSE last_instant_ms + 1 END WHERE id = $1 RETURNING last_instant_ms",
+                {table_id, now_ms}));
   const int64_t instant_ms = rows.at(0).Integer(0);
   LG_TRY(sql.Execute("INSERT INTO write_jobs VALUES ($1, $2)", {table_id, instant_ms}));
   return instant_ms;
@@ -33,7 +33,8 @@ Status EndWriteJob(Sql& sql, int64_t table_id, int64_t instant_ms) {
 }
 
 Status BorrowFile(Sql& sql, int64_t table_id, std::string_view uri) {
-  LG_TRY(sql.Execute("INSERT INTO borrowed_files VALUES ($1, $2) ON CONFLICT DO NOTHING", {uri, table_id}));
+  LG_TRY(sql.Execute("INSERT INTO borrowed_files VALUES ($1, $2) ON CONFLICT DO NOTHING",
+                     {uri, table_id}));
   return {};
 }
 
@@ -45,9 +46,10 @@ Status RecordRetiredSnapshot(Sql& sql, int64_t table_id, std::string_view manife
 }
 
 Status RecordDeadFile(Sql& sql, int64_t table_id, std::string_view uri, int64_t due_ms) {
-  LG_TRY(sql.Execute("INSERT INTO dead_files (uri, table_id, due_ms) VALUES ($1, $2, $3) "
-                     "ON CONFLICT (uri) DO UPDATE SET due_ms = $3 WHERE dead_files.due_ms < $3",
-                     {uri, table_id, due_ms}));
+  LG_TRY(
+      sql.Execute("INSERT INTO dead_files (uri, table_id, due_ms) VALUES ($1, $2, $3) "
+                  "ON CONFLICT (uri) DO UPDATE SET due_ms = $3 WHERE dead_files.due_ms < $3",
+                  {uri, table_id, due_ms}));
   return {};
 }
 

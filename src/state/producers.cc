@@ -3,16 +3,18 @@
 namespace lakegate::state {
 
 Result<int64_t> LastSequence(Sql& sql, int64_t table_id, std::string_view producer) {
-  const auto rows = LG_TRY(sql.Query(
-      "SELECT MAX(sequence) FROM receipts WHERE table_id = $1 AND producer = $2", {table_id, producer}));
+  const auto rows =
+      LG_TRY(sql.Query("SELECT MAX(sequence) FROM receipts WHERE table_id = $1 AND producer = $2",
+                       {table_id, producer}));
   return rows.at(0).Integer(0);
 }
 
 Result<std::optional<Receipt>> FindReceipt(Sql& sql, int64_t table_id, std::string_view producer,
                                            int64_t sequence) {
-  const auto rows = LG_TRY(sql.Query("SELECT body_hash, row_count, ticket FROM receipts "
-                                     "WHERE table_id = $1 AND producer = $2 AND sequence = $3",
-                                     {table_id, producer, sequence}));
+  const auto rows =
+      LG_TRY(sql.Query("SELECT body_hash, row_count, ticket FROM receipts "
+                       "WHERE table_id = $1 AND producer = $2 AND sequence = $3",
+                       {table_id, producer, sequence}));
   if (rows.empty()) return std::nullopt;
   return Receipt{sequence, rows[0].Text(0), rows[0].Integer(1), rows[0].Integer(2)};
 }

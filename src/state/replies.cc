@@ -12,8 +12,8 @@ constexpr std::array kStoredKinds = {
 }  // namespace
 
 Result<std::optional<Reply>> FindReply(Sql& sql, std::string_view key) {
-  const auto rows =
-      LG_TRY(sql.Query("SELECT request_hash, error_kind, error FROM replies WHERE key = $1", {key}));
+  const auto rows = LG_TRY(
+      sql.Query("SELECT request_hash, error_kind, error FROM replies WHERE key = $1", {key}));
   if (rows.empty()) return std::nullopt;
   const Row& row = rows[0];
   if (row.IsNull(1)) return Reply{row.Text(0)};
@@ -26,7 +26,8 @@ Status RecordReply(Sql& sql, std::string_view key, const Reply& reply, int64_t n
   Parameter message = nullptr;
   if (!reply.outcome) {
     const Error& error = reply.outcome.error();
-    kind = (std::ranges::find(kStoredKinds, error.kind) - kStoredKinds.begin()) % std::ssize(kStoredKinds);
+    kind = (std::ranges::find(kStoredKinds, error.kind) - kStoredKinds.begin()) %
+           std::ssize(kStoredKinds);
     message = error.message;
   }
   LG_TRY(sql.Execute("INSERT INTO replies VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",

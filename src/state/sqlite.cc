@@ -25,8 +25,9 @@ class Connection final : public Sql {
       return connection->Fault();
     }
     sqlite3_busy_timeout(connection->db_, kBusyTimeoutMs);
-    for (const char* pragma : {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL",
-                               "PRAGMA journal_size_limit = 16777216", "PRAGMA foreign_keys = ON"}) {
+    for (const char* pragma :
+         {"PRAGMA journal_mode = WAL", "PRAGMA synchronous = FULL",
+          "PRAGMA journal_size_limit = 16777216", "PRAGMA foreign_keys = ON"}) {
       LG_TRY(connection->Query(pragma, {}));
     }
     return connection;
@@ -34,7 +35,8 @@ class Connection final : public Sql {
 
   Result<std::vector<Row>> Query(const char* text, Parameters parameters) override {
     sqlite3_stmt*& statement = statements_[text];
-    if (statement == nullptr && sqlite3_prepare_v2(db_, text, -1, &statement, nullptr) != SQLITE_OK) {
+    if (statement == nullptr &&
+        sqlite3_prepare_v2(db_, text, -1, &statement, nullptr) != SQLITE_OK) {
       return Fault();
     }
     const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> reset(statement, sqlite3_reset);
@@ -80,13 +82,14 @@ class Connection final : public Sql {
     LG_CHECK(std::cmp_equal(sqlite3_bind_parameter_count(statement), parameters.size()));
     int number = 0;
     for (const Parameter& parameter : parameters) {
-      const int index = sqlite3_bind_parameter_index(statement, ('$' + std::to_string(++number)).c_str());
+      const int index =
+          sqlite3_bind_parameter_index(statement, ('$' + std::to_string(++number)).c_str());
       int code = 0;
       if (const auto* integer = std::get_if<int64_t>(&parameter)) {
         code = sqlite3_bind_int64(statement, index, *integer);
       } else if (const auto* text = std::get_if<std::string_view>(&parameter)) {
-        code = sqlite3_bind_text64(statement, index, text->empty() ? "" : text->data(), text->size(),
-                                   SQLITE_STATIC, SQLITE_UTF8);
+        code = sqlite3_bind_text64(statement, index, text->empty() ? "" : text->data(),
+                                   text->size(), SQLITE_STATIC, SQLITE_UTF8);
       } else {
         code = sqlite3_bind_null(statement, index);
       }

@@ -3,7 +3,7 @@
 namespace lakegate::state {
 namespace {
 
-#define LG_SELECT_BACKLOG                                                                    \
+#define LG_SELECT_BACKLOG                                                                     \
   "SELECT table_id, COUNT(*), SUM(row_count), SUM(size_bytes), MIN(staged_ms), MAX(ticket), " \
   "MAX(instant_ms) FROM tickets WHERE set_aside IS NULL "
 
@@ -15,10 +15,10 @@ Backlog BacklogFromRow(const Row& row) {
 }  // namespace
 
 Result<int64_t> TakeTicketNumber(Sql& sql, int64_t table_id, int64_t epoch) {
-  const auto rows = LG_TRY(sql.Query(
-      "UPDATE entries SET last_ticket = last_ticket + 1 WHERE id = $1 AND epoch = $2 "
-      "RETURNING last_ticket",
-      {table_id, epoch}));
+  const auto rows = LG_TRY(
+      sql.Query("UPDATE entries SET last_ticket = last_ticket + 1 WHERE id = $1 AND epoch = $2 "
+                "RETURNING last_ticket",
+                {table_id, epoch}));
   if (rows.empty()) return Fail(ErrorKind::kConflict, "the table changed while its rows were read");
   return rows[0].Integer(0);
 }
@@ -52,7 +52,8 @@ Result<std::pair<int64_t, int64_t>> WaitingRange(Sql& sql, int64_t table_id) {
 }
 
 Result<Backlog> BacklogOf(Sql& sql, int64_t table_id) {
-  const auto rows = LG_TRY(sql.Query(LG_SELECT_BACKLOG "AND table_id = $1 GROUP BY table_id", {table_id}));
+  const auto rows =
+      LG_TRY(sql.Query(LG_SELECT_BACKLOG "AND table_id = $1 GROUP BY table_id", {table_id}));
   return rows.empty() ? Backlog{table_id} : BacklogFromRow(rows[0]);
 }
 
@@ -80,9 +81,17 @@ Status SetTicketAside(Sql& sql, int64_t table_id, int64_t number, std::string_vi
   return {};
 }
 
+Result<std::optional<std::string>> WhySetAside(Sql& sql, int64_t table_id, int64_t number) {
+  const auto rows = LG_TRY(sql.Query(
+      "SELECT set_aside FROM tickets WHERE table_id = $1 AND ticket = $2", {table_id, number}));
+  if (rows.empty() || rows[0].IsNull(0)) return std::nullopt;
+  return rows[0].Text(0);
+}
+
 Result<int64_t> RestoreTickets(Sql& sql, int64_t table_id) {
-  return sql.Execute("UPDATE tickets SET set_aside = NULL WHERE table_id = $1 AND set_aside IS NOT NULL",
-                     {table_id});
+  return sql.Execute(
+      "UPDATE tickets SET set_aside = NULL WHERE table_id = $1 AND set_aside IS NOT NULL",
+      {table_id});
 }
 
 }  // namespace lakegate::state

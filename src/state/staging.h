@@ -52,6 +52,7 @@ Result<std::vector<Backlog>> ListBacklogs(Sql& sql);
 Status RetireTickets(Sql& sql, int64_t table_id, std::span<const Ticket> tickets);
 
 Status SetTicketAside(Sql& sql, int64_t table_id, int64_t number, std::string_view reason);
+Result<std::optional<std::string>> WhySetAside(Sql& sql, int64_t table_id, int64_t number);
 // Puts all that were set aside back in line, and gives their number.
 Result<int64_t> RestoreTickets(Sql& sql, int64_t table_id);
 

@@ -45,7 +45,8 @@ class LocalReader final : public ObjectReader {
 
   Status ReadAt(int64_t offset, std::span<char> buffer) override {
     while (!buffer.empty()) {
-      const ssize_t count = offset < 0 ? 0 : pread(file_.get(), buffer.data(), buffer.size(), offset);
+      const ssize_t count =
+          offset < 0 ? 0 : pread(file_.get(), buffer.data(), buffer.size(), offset);
       if (count < 0 && errno == EINTR) continue;
       if (count < 0) return FromErrno("read", uri_);
       if (count == 0) return Fail(ErrorKind::kCorrupt, "{} has no byte {}", uri_, offset);

@@ -56,8 +56,8 @@ class MemoryStore final : public storage::ObjectStore {
   Result<std::unique_ptr<storage::ObjectWriter>> Create(std::string_view uri) override {
     LG_TRY(Intercept("create", uri));
     const std::lock_guard lock(mutex_);
-    const auto [object, is_new] = objects_.try_emplace(storage::CanonicalUri(uri),
-                                                       std::make_shared<std::string>(), Now());
+    const auto [object, is_new] =
+        objects_.try_emplace(storage::CanonicalUri(uri), std::make_shared<std::string>(), Now());
     if (!is_new) return Fail(ErrorKind::kUnavailable, "{} exists", uri);
     return std::make_unique<Writer>(*this, object->first);
   }

@@ -28,8 +28,9 @@ testing::AssertionResult Refused(const Result<T>& result, ErrorKind kind, std::s
   if (result.error().kind == kind && result.error().message.contains(text)) {
     return testing::AssertionSuccess();
   }
-  return testing::AssertionFailure() << "it failed with kind " << std::to_underlying(result.error().kind)
-                                     << ": " << result.error().message;
+  return testing::AssertionFailure()
+         << "it failed with kind " << std::to_underlying(result.error().kind) << ": "
+         << result.error().message;
 }
 
 }  // namespace lakegate

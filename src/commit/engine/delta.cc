@@ -39,14 +39,19 @@ Status CheckAppend(Delta& delta) {
   const int64_t id = delta.snapshot.id;
   for (const ManifestEntry& entry : difference.removed) {
     if (entry.file.content == FileContent::kData) {
-      return Fail(ErrorKind::kConflict, "snapshot {} is an append, but its manifest list drops the live "
-                  "file {}; build it again from its parent", id, entry.file.path);
+      return Fail(ErrorKind::kConflict,
+                  "snapshot {} is an append, but its manifest list drops the live "
+                  "file {}; build it again from its parent",
+                  id, entry.file.path);
     }
   }
   for (const ManifestEntry& entry : difference.added) {
-    if (entry.file.content != FileContent::kData || entry.status != EntryStatus::kAdded || entry.snapshot_id != id) {
-      return Fail(ErrorKind::kConflict, "snapshot {} is an append, but its manifest list brings in {}, "
-                  "which is not its own new data; build it again from its parent", id, entry.file.path);
+    if (entry.file.content != FileContent::kData || entry.status != EntryStatus::kAdded ||
+        entry.snapshot_id != id) {
+      return Fail(ErrorKind::kConflict,
+                  "snapshot {} is an append, but its manifest list brings in {}, "
+                  "which is not its own new data; build it again from its parent",
+                  id, entry.file.path);
     }
   }
   // Java's appends drop delete files that apply to nothing. Keeping them is right in every case.
@@ -61,10 +66,12 @@ Status CheckAdded(const Delta& delta) {
     if (entry.file.record_count < 0 || entry.file.size_bytes < 0) {
       return Invalid("{} has a negative size or row count", entry.file.path);
     }
-    if (entry.sequence_number > delta.snapshot.sequence_number && delta.snapshot.sequence_number > 0) {
+    if (entry.sequence_number > delta.snapshot.sequence_number &&
+        delta.snapshot.sequence_number > 0) {
       return Invalid("{} has a higher sequence number than its snapshot", entry.file.path);
     }
-    if (!seen.insert(entry.file.Identity()).second) return Invalid("{} is added twice", entry.file.path);
+    if (!seen.insert(entry.file.Identity()).second)
+      return Invalid("{} is added twice", entry.file.path);
   }
   return {};
 }
@@ -72,14 +79,17 @@ Status CheckAdded(const Delta& delta) {
 Status InspectManifests(Environment& env, Delta& delta) {
   const iceberg::Snapshot& snapshot = delta.snapshot;
   for (const ManifestFile& manifest : delta.difference.new_manifests) {
-    const Entries& entries = *delta.raw_entries.emplace_back(LG_TRY(env.manifests.RawEntries(manifest)));
+    const Entries& entries =
+        *delta.raw_entries.emplace_back(LG_TRY(env.manifests.RawEntries(manifest)));
     if (manifest.added_snapshot_id != snapshot.id) delta.reusable = false;
     for (const ManifestEntry& entry : entries) {
       if ((entry.file.content != FileContent::kData) != manifest.holds_deletes) {
         return Invalid("{} mixes data and delete files", manifest.path);
       }
       if (entry.status == EntryStatus::kAdded) {
-        const auto provisional = [&](std::optional<int64_t> n) { return n > 0 && n == snapshot.sequence_number; };
+        const auto provisional = [&](std::optional<int64_t> n) {
+          return n > 0 && n == snapshot.sequence_number;
+        };
         if (provisional(entry.sequence_number) || provisional(entry.file_sequence_number) ||
             (snapshot.first_row_id && entry.file.first_row_id >= snapshot.first_row_id)) {
           delta.has_provisional_numbers = true;
@@ -114,21 +124,25 @@ Status MakeDurable(Environment& env, const Difference& difference) {
 Result<Delta> ReadDelta(Environment& env, iceberg::Snapshot snapshot, ListPtr parent_list) {
   Delta delta{.snapshot = std::move(snapshot), .parent_list = std::move(parent_list)};
   const std::string_view operation = delta.snapshot.operation();
-  constexpr std::array kOperations = {iceberg::kAppend, iceberg::kReplace, iceberg::kOverwrite, iceberg::kDelete};
+  constexpr std::array kOperations = {iceberg::kAppend, iceberg::kReplace, iceberg::kOverwrite,
+                                      iceberg::kDelete};
   if (!delta.snapshot.summary.empty() && !std::ranges::contains(kOperations, operation)) {
-    return Invalid("the operation '{}' is not append, replace, overwrite or delete", Excerpt(operation));
+    return Invalid("the operation '{}' is not append, replace, overwrite or delete",
+                   Excerpt(operation));
   }
   if (delta.snapshot.key_id) return Invalid("encrypted manifest lists are not supported");
   delta.sent_list = LG_TRY(AsSent(env.manifests.List(delta.snapshot.manifest_list)));
 
   if (delta.parent_list != nullptr) {
-    delta.difference = LG_TRY(AsSent(Compare(*delta.parent_list, *delta.sent_list, [&](const ManifestFile& manifest) {
-      return env.manifests.InheritedEntries(manifest);
-    })));
+    delta.difference = LG_TRY(
+        AsSent(Compare(*delta.parent_list, *delta.sent_list, [&](const ManifestFile& manifest) {
+          return env.manifests.InheritedEntries(manifest);
+        })));
   } else if (delta.is_append()) {
     delta.difference = LG_TRY(AsSent(OwnAdditions(env, delta)));
   } else {
-    return Fail(ErrorKind::kConflict, "the parent snapshot {} has expired or never existed; reload the table",
+    return Fail(ErrorKind::kConflict,
+                "the parent snapshot {} has expired or never existed; reload the table",
                 delta.snapshot.parent_id.value_or(0));
   }
   delta.reusable = delta.difference.moved_intact;

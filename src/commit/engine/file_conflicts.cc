@@ -13,12 +13,15 @@ bool IsData(const ManifestEntry* entry) { return entry->file.content == FileCont
 
 bool SamePartition(const DataFile& a, const DataFile& b) {
   return a.spec_id == b.spec_id &&
-         std::ranges::equal(a.partition, b.partition, [](auto& x, auto& y) { return iceberg::Compare(x, y) == 0; });
+         std::ranges::equal(a.partition, b.partition,
+                            [](auto& x, auto& y) { return iceberg::Compare(x, y) == 0; });
 }
 
 // An equality delete file of a spec with no fields applies to every partition. Null values are
 // taken to mean void fields, which errs toward a conflict.
-bool IsGlobal(const DataFile& deletes) { return std::ranges::all_of(deletes.partition, iceberg::IsNull); }
+bool IsGlobal(const DataFile& deletes) {
+  return std::ranges::all_of(deletes.partition, iceberg::IsNull);
+}
 
 // Some data files, searchable by what may delete from them.
 class DataFiles {
@@ -35,8 +38,9 @@ class DataFiles {
         const auto found = by_path_.find(*target);
         return found == by_path_.end() ? nullptr : found->second;
       }
-      if (const auto* lower = Find(deletes.lower_bounds, iceberg::kDeleteFilePathId)) first = by_path_.lower_bound(*lower);
-      if (const auto* upper = Find(deletes.upper_bounds, iceberg::kDeleteFilePathId)) last = *upper;
+      if (const auto* lower = iceberg::Find(deletes.lower_bounds, iceberg::kDeleteFilePathId))
+        first = by_path_.lower_bound(*lower);
+      if (const auto* upper = iceberg::Find(deletes.upper_bounds, iceberg::kDeleteFilePathId)) last = *upper;
     }
     for (; first != by_path_.end() && (!last || first->first <= *last); ++first) {
       if (SamePartition(deletes, first->second->file) || IsGlobal(deletes)) return first->second;
@@ -51,10 +55,12 @@ class DataFiles {
 // Whether an equality delete applies to the outputs of a rewrite as it did to the inputs.
 bool StillApplies(const ManifestEntry& deletes, const NetChange& change) {
   const auto in_scope = [&](const ManifestEntry* entry) {
-    return !IsData(entry) || deletes.file.partition.empty() || entry->file.spec_id == deletes.file.spec_id;
+    return !IsData(entry) || deletes.file.partition.empty() ||
+           entry->file.spec_id == deletes.file.spec_id;
   };
   const auto older = [&](const ManifestEntry* entry) {
-    return !IsData(entry) || entry->sequence_number < std::min(change.first_sequence_number, *deletes.sequence_number);
+    return !IsData(entry) || entry->sequence_number <
+                                 std::min(change.first_sequence_number, *deletes.sequence_number);
   };
   return std::ranges::all_of(change.added, older) && std::ranges::all_of(change.added, in_scope) &&
          std::ranges::all_of(change.removed, in_scope);
@@ -62,7 +68,8 @@ bool StillApplies(const ManifestEntry& deletes, const NetChange& change) {
 
 bool MayShareTarget(const DataFile& ours, const DataFile& theirs) {
   const auto our_target = ours.SoleTarget();
-  const auto their_target = theirs.content == FileContent::kPositionDeletes ? theirs.SoleTarget() : std::nullopt;
+  const auto their_target =
+      theirs.content == FileContent::kPositionDeletes ? theirs.SoleTarget() : std::nullopt;
   if (our_target && their_target) return our_target == their_target;
   return SamePartition(ours, theirs) || IsGlobal(theirs);
 }
@@ -97,14 +104,16 @@ std::optional<std::string> AgainstNewDeletes(const NetChange& change, const Data
   if (const ManifestEntry* target = removed_data.FindTarget(theirs.file)) {
     const bool by_value = theirs.file.content == FileContent::kEqualityDeletes;
     if (!by_value || change.intent != Intent::kReplace || !StillApplies(theirs, change)) {
-      return std::format("deleted rows that may be in {}, which this commit replaces", target->file.path);
+      return std::format("deleted rows that may be in {}, which this commit replaces",
+                         target->file.path);
     }
   }
   for (const ManifestEntry* ours : change.added) {
     if (ours->file.content != FileContent::kPositionDeletes) continue;
     // A data file has one deletion vector, which hides its other position deletes.
-    const bool clash = change.intent == Intent::kRowChange || theirs.file.is_deletion_vector() ||
-                       (ours->file.is_deletion_vector() && theirs.file.content == FileContent::kPositionDeletes);
+    const bool clash =
+        change.intent == Intent::kRowChange || theirs.file.is_deletion_vector() ||
+        (ours->file.is_deletion_vector() && theirs.file.content == FileContent::kPositionDeletes);
     if (clash && MayShareTarget(ours->file, theirs.file)) {
       return "deleted rows in a file from which this commit also deletes";
     }
@@ -117,8 +126,8 @@ bool KeysAreDisjoint(const iceberg::TableMetadata& table, const DataFile& a, con
   const iceberg::PartitionSpec* spec = a.spec_id == b.spec_id ? table.FindSpec(a.spec_id) : nullptr;
   for (const int id : schema.identifier_field_ids) {
     const auto below = [&](const DataFile& low, const DataFile& high) {
-      const std::string* upper = Find(low.upper_bounds, id);
-      const std::string* lower = Find(high.lower_bounds, id);
+      const std::string* upper = iceberg::Find(low.upper_bounds, id);
+      const std::string* lower = iceberg::Find(high.lower_bounds, id);
       const iceberg::Field* field = schema.FindField(id);
       if (upper == nullptr || lower == nullptr || field == nullptr) return false;
       const auto highest = FromBytes(*upper, field->type);
@@ -143,9 +152,12 @@ std::optional<FileConflict> FindFileConflict(const NetChange& change, const Diff
   for (const ManifestEntry* entry : change.removed) removed_data.Add(entry);
   for (const ManifestEntry& theirs : since.added) {
     if (!IsData(&theirs)) {
-      if (auto why = AgainstNewDeletes(change, removed_data, theirs)) return FileConflict{*std::move(why), &theirs};
-    } else if (change.replaces_partitions && std::ranges::any_of(change.added, [&](const ManifestEntry* ours) {
-                 return ours->file.spec_id != theirs.file.spec_id || SamePartition(ours->file, theirs.file);
+      if (auto why = AgainstNewDeletes(change, removed_data, theirs))
+        return FileConflict{*std::move(why), &theirs};
+    } else if (change.replaces_partitions &&
+               std::ranges::any_of(change.added, [&](const ManifestEntry* ours) {
+                 return ours->file.spec_id != theirs.file.spec_id ||
+                        SamePartition(ours->file, theirs.file);
                })) {
       return FileConflict{"added data to a partition that this commit overwrites", &theirs};
     }
@@ -153,8 +165,9 @@ std::optional<FileConflict> FindFileConflict(const NetChange& change, const Diff
   return std::nullopt;
 }
 
-std::optional<FileConflict> FindKeyOverlap(const iceberg::TableMetadata& table, const NetChange& change,
-                                           const Difference& since, std::span<const iceberg::SnapshotPtr> commits) {
+std::optional<FileConflict> FindKeyOverlap(const iceberg::TableMetadata& table,
+                                           const NetChange& change, const Difference& since,
+                                           std::span<const iceberg::SnapshotPtr> commits) {
   // What compaction wrote holds nothing new, unless it has swallowed data of a commit since.
   std::set<int64_t> rewrites;
   for (const iceberg::SnapshotPtr& commit : std::views::reverse(commits)) {
@@ -167,12 +180,15 @@ std::optional<FileConflict> FindKeyOverlap(const iceberg::TableMetadata& table, 
   const int64_t first_new = commits.back()->sequence_number;
   for (const ManifestEntry& theirs : since.added) {
     if (!IsData(&theirs) || rewrites.contains(*theirs.snapshot_id)) continue;
-    const bool compacted_old_data = theirs.sequence_number < first_new && theirs.file_sequence_number >= first_new;
+    const bool compacted_old_data =
+        theirs.sequence_number < first_new && theirs.file_sequence_number >= first_new;
     if (compacted_old_data) continue;
     for (const ManifestEntry* ours : change.added) {
       if (KeysAreDisjoint(table, ours->file, theirs.file)) continue;
-      return FileConflict{"added rows whose keys this append may repeat; the table has identifier fields or "
-                          "serializable merges, and a MERGE that only inserts looks like an append", &theirs};
+      return FileConflict{
+          "added rows whose keys this append may repeat; the table has identifier fields or "
+          "serializable merges, and a MERGE that only inserts looks like an append",
+          &theirs};
     }
   }
   return std::nullopt;

@@ -42,7 +42,8 @@ struct FileConflict {
 std::optional<FileConflict> FindFileConflict(const NetChange& change, const Difference& since);
 
 // Whether data in `since` may hold a key that the change adds. Without identifier fields any may.
-std::optional<FileConflict> FindKeyOverlap(const iceberg::TableMetadata& table, const NetChange& change,
-                                           const Difference& since, std::span<const iceberg::SnapshotPtr> commits);
+std::optional<FileConflict> FindKeyOverlap(const iceberg::TableMetadata& table,
+                                           const NetChange& change, const Difference& since,
+                                           std::span<const iceberg::SnapshotPtr> commits);
 
 }  // namespace lakegate::commit

@@ -14,7 +14,8 @@ Result<SnapshotPtr> FromLog(state::Sql& sql, int64_t table_id, int64_t snapshot_
 
 }  // namespace
 
-Result<SnapshotPtr> RecallSnapshot(Environment& env, const TableVersion& table, int64_t snapshot_id) {
+Result<SnapshotPtr> RecallSnapshot(Environment& env, const TableVersion& table,
+                                   int64_t snapshot_id) {
   if (SnapshotPtr snapshot = table.metadata.FindSnapshot(snapshot_id)) return snapshot;
   for (const SnapshotPtr& snapshot : std::views::reverse(table.retired)) {
     if (snapshot->id == snapshot_id) return snapshot;
@@ -22,7 +23,8 @@ Result<SnapshotPtr> RecallSnapshot(Environment& env, const TableVersion& table, 
   return env.database.Read([&](state::Sql& sql) { return FromLog(sql, table.id, snapshot_id); });
 }
 
-Result<std::optional<std::vector<SnapshotPtr>>> CommitsSince(Draft& draft, std::optional<int64_t> parent_id,
+Result<std::optional<std::vector<SnapshotPtr>>> CommitsSince(Draft& draft,
+                                                             std::optional<int64_t> parent_id,
                                                              const SnapshotPtr& head) {
   std::vector<SnapshotPtr> line;
   std::optional<int64_t> next = head->id;
@@ -36,7 +38,8 @@ Result<std::optional<std::vector<SnapshotPtr>>> CommitsSince(Draft& draft, std::
   if (searching()) {
     LG_TRY(draft.env().database.Read([&](state::Sql& sql) -> Status {
       // A parent that is newer than where the search stands cannot lie further back.
-      const SnapshotPtr parent = parent_id ? LG_TRY(FromLog(sql, draft.base().id, *parent_id)) : nullptr;
+      const SnapshotPtr parent =
+          parent_id ? LG_TRY(FromLog(sql, draft.base().id, *parent_id)) : nullptr;
       while (searching() && std::ssize(line) < state::kCommitLogLength) {
         SnapshotPtr snapshot = draft.table().FindSnapshot(*next);
         if (snapshot == nullptr) snapshot = LG_TRY(FromLog(sql, draft.base().id, *next));

@@ -17,7 +17,8 @@ using Why = std::optional<std::string>;
 constexpr int kMaxCommitsSearched = 32;
 
 std::string Name(const iceberg::Snapshot& commit) {
-  return std::format("commit {} ({} at {})", commit.id, commit.operation(), FormatTime(commit.timestamp_ms));
+  return std::format("commit {} ({} at {})", commit.id, commit.operation(),
+                     FormatTime(commit.timestamp_ms));
 }
 
 bool OverwritesPartitions(const Delta& delta) {
@@ -31,14 +32,18 @@ Intent IntentOf(const Delta& delta) {
   const bool streams = !MarkersOf(delta.snapshot.summary).empty();
   if (delta.is_append()) return streams ? Intent::kStream : Intent::kAppend;
   // Spark's marker on an overwrite means complete mode, which replaces the table's rows.
-  const bool is_row_delta = std::ranges::none_of(delta.difference.removed, [](const ManifestEntry& entry) {
-    return entry.file.content == iceberg::FileContent::kData;
-  }) && !delta.snapshot.summary.contains("spark.sql.streaming.queryId");
+  const bool is_row_delta =
+      std::ranges::none_of(delta.difference.removed,
+                           [](const ManifestEntry& entry) {
+                             return entry.file.content == iceberg::FileContent::kData;
+                           }) &&
+      !delta.snapshot.summary.contains("spark.sql.streaming.queryId");
   return streams && is_row_delta ? Intent::kStream : Intent::kRowChange;
 }
 
 NetChange NetChangeOf(std::span<const Delta> chain) {
-  NetChange change{.intent = IntentOf(chain[0]), .first_sequence_number = chain[0].snapshot.sequence_number};
+  NetChange change{.intent = IntentOf(chain[0]),
+                   .first_sequence_number = chain[0].snapshot.sequence_number};
   std::unordered_set<std::string> own;
   for (const Delta& delta : chain) {
     if (IntentOf(delta) != change.intent) change.intent = Intent::kRowChange;
@@ -55,23 +60,29 @@ NetChange NetChangeOf(std::span<const Delta> chain) {
 }
 
 // Checks that a client would repeat on a retry, and that only its 409 makes it repeat.
-Why WhyFenced(const iceberg::Snapshot& snapshot, std::span<const SnapshotPtr> commits, const Settings& settings) {
-  if (snapshot.summary.contains("source-snapshot-id") || snapshot.summary.contains("published-wap-id")) {
+Why WhyFenced(const iceberg::Snapshot& snapshot, std::span<const SnapshotPtr> commits,
+              const Settings& settings) {
+  if (snapshot.summary.contains("source-snapshot-id") ||
+      snapshot.summary.contains("published-wap-id")) {
     return "a cherry-pick is never rebased";
   }
   for (const Marker& ours : MarkersOf(snapshot.summary)) {
     for (const SnapshotPtr& commit : commits) {
-      if (!IsCarrier(*commit) && std::ranges::contains(MarkersOf(commit->summary), ours.writer, &Marker::writer)) {
+      if (!IsCarrier(*commit) &&
+          std::ranges::contains(MarkersOf(commit->summary), ours.writer, &Marker::writer)) {
         return std::format("{} came from the same writer, {}", Name(*commit), ours.writer);
       }
     }
   }
   for (const auto& [key, value] : snapshot.summary) {
-    if (IsKnownSummaryKey(key) || std::ranges::contains(settings.ignored_summary_keys, key)) continue;
+    if (IsKnownSummaryKey(key) || std::ranges::contains(settings.ignored_summary_keys, key))
+      continue;
     for (const SnapshotPtr& commit : commits) {
       if (!commit->summary.contains(key)) continue;
-      return std::format("{} also sets the summary key '{}'; if that is no progress marker, list it in "
-                         "lakegate.commit.ignore-summary-keys", Name(*commit), Excerpt(key));
+      return std::format(
+          "{} also sets the summary key '{}'; if that is no progress marker, list it in "
+          "lakegate.commit.ignore-summary-keys",
+          Name(*commit), Excerpt(key));
     }
   }
   return std::nullopt;
@@ -101,7 +112,8 @@ class Judge {
     SnapshotPtr suspect = commits_[0];
     for (const SnapshotPtr& commit : commits_) {
       if (!conflict.was_removed) {
-        if (commit->id == conflict.entry->snapshot_id) return Word(commit, conflict.why, conflict.entry);
+        if (commit->id == conflict.entry->snapshot_id)
+          return Word(commit, conflict.why, conflict.entry);
       } else if (commit->operation() != iceberg::kAppend && ++searched <= kMaxCommitsSearched) {
         suspect = commit;
         if (FindOwnEntry(commit, [&](const ManifestEntry& own) {
@@ -118,15 +130,19 @@ class Judge {
   std::string Word(const SnapshotPtr& commit, std::string_view why, const ManifestEntry* entry) {
     if (entry == nullptr) return std::format("{} {}", Name(*commit), why);
     return std::format("{} {} (partition {}, file {})", Name(*commit), why,
-                       draft_.table().DescribePartition(entry->file.spec_id, entry->file.partition), entry->file.path);
+                       draft_.table().DescribePartition(entry->file.spec_id, entry->file.partition),
+                       entry->file.path);
   }
 
   // What cannot be read only makes the wording poorer.
-  std::optional<ManifestEntry> FindOwnEntry(const SnapshotPtr& commit, const std::function<bool(const ManifestEntry&)>& wanted) {
+  std::optional<ManifestEntry> FindOwnEntry(
+      const SnapshotPtr& commit, const std::function<bool(const ManifestEntry&)>& wanted) {
     const Result<ListPtr> list = draft_.ManifestsOf(commit);
     if (!list) return std::nullopt;
     for (const ManifestFile& manifest : **list) {
-      if (manifest.added_snapshot_id != commit->id || (manifest.added_files == 0 && manifest.deleted_files == 0)) continue;
+      if (manifest.added_snapshot_id != commit->id ||
+          (manifest.added_files == 0 && manifest.deleted_files == 0))
+        continue;
       for (ManifestEntry& entry : draft_.InheritedEntries(manifest).value_or(Entries())) {
         if (wanted(entry)) return std::move(entry);
       }
@@ -138,40 +154,50 @@ class Judge {
   std::span<const SnapshotPtr> commits_;
 };
 
-Result<Why> WhyFilesAreInTheWay(Draft& draft, std::span<const Delta> chain, std::span<const SnapshotPtr> commits,
-                                RebaseMode mode, const Settings& settings) {
+Result<Why> WhyFilesAreInTheWay(Draft& draft, std::span<const Delta> chain,
+                                std::span<const SnapshotPtr> commits, RebaseMode mode,
+                                const Settings& settings) {
   const NetChange change = NetChangeOf(chain);
-  const bool guards_keys = mode == RebaseMode::kSafe && change.intent == Intent::kAppend &&
-                           (settings.serializable_merges || !draft.table().schema().identifier_field_ids.empty());
-  if (!guards_keys && std::ranges::all_of(chain, &Delta::is_append) && !change.replaces_partitions) return std::nullopt;
+  const bool guards_keys =
+      mode == RebaseMode::kSafe && change.intent == Intent::kAppend &&
+      (settings.serializable_merges || !draft.table().schema().identifier_field_ids.empty());
+  if (!guards_keys && std::ranges::all_of(chain, &Delta::is_append) && !change.replaces_partitions)
+    return std::nullopt;
 
   Judge judge(draft, commits);
   if (mode == RebaseMode::kSafe && change.intent == Intent::kRowChange) {
     // The request does not say which rows it read, so no change of rows can be ruled out.
     for (const SnapshotPtr& commit : commits) {
       if (commit->operation() == iceberg::kReplace || IsCarrier(*commit)) continue;
-      return judge.Blame(commit, "changed rows that this MERGE, UPDATE, DELETE or overwrite may have had to read");
+      return judge.Blame(
+          commit, "changed rows that this MERGE, UPDATE, DELETE or overwrite may have had to read");
     }
   }
   if (chain[0].parent_list == nullptr) return "its parent has expired";
-  const Result<Difference> since = Compare(*chain[0].parent_list, *LG_TRY(draft.ManifestsOf(commits[0])),
-                                           [&](const ManifestFile& manifest) { return draft.InheritedEntries(manifest); });
+  const Result<Difference> since =
+      Compare(*chain[0].parent_list, *LG_TRY(draft.ManifestsOf(commits[0])),
+              [&](const ManifestFile& manifest) { return draft.InheritedEntries(manifest); });
   if (FailedWith(since, ErrorKind::kNotFound)) return "its parent has expired";
   if (!since) return std::unexpected(since.error());
-  const auto conflict = guards_keys ? FindKeyOverlap(draft.table(), change, *since, commits) : FindFileConflict(change, *since);
+  const auto conflict = guards_keys ? FindKeyOverlap(draft.table(), change, *since, commits)
+                                    : FindFileConflict(change, *since);
   return conflict ? Why(judge.Blame(*conflict)) : std::nullopt;
 }
 
 }  // namespace
 
-Result<Why> WhyNotRebase(Draft& draft, std::span<const Delta> chain, const SnapshotPtr& head, RebaseMode mode) {
+Result<Why> WhyNotRebase(Draft& draft, std::span<const Delta> chain, const SnapshotPtr& head,
+                         RebaseMode mode) {
   if (head == nullptr) return "the branch has been removed";
   const auto commits = LG_TRY(CommitsSince(draft, chain[0].snapshot.parent_id, head));
   if (!commits || commits->back()->summary.contains(kReplacedTableKey)) {
-    return std::format("{} does not descend from its parent: the table was rolled back or replaced, or the "
-                       "parent is too old", Name(*head));
+    return std::format(
+        "{} does not descend from its parent: the table was rolled back or replaced, or the "
+        "parent is too old",
+        Name(*head));
   }
-  if (mode == RebaseMode::kOff) return Judge(draft, *commits).Blame(commits->back(), "came first, and rebase is off");
+  if (mode == RebaseMode::kOff)
+    return Judge(draft, *commits).Blame(commits->back(), "came first, and rebase is off");
   const Settings settings = draft.settings();
   for (const Delta& delta : chain) {
     if (Why why = WhyFenced(delta.snapshot, *commits, settings)) return why;

@@ -15,16 +15,21 @@ Status CheckFitsTable(const iceberg::TableMetadata& table, const Delta& delta) {
   const iceberg::Snapshot& snapshot = delta.snapshot;
   if ((table.format_version >= 2 && snapshot.sequence_number <= 0) ||
       (table.format_version >= 3 && !snapshot.first_row_id)) {
-    return Fail(ErrorKind::kConflict, "snapshot {} was not written for format v{}; reload the table", snapshot.id,
+    return Fail(ErrorKind::kConflict,
+                "snapshot {} was not written for format v{}; reload the table", snapshot.id,
                 table.format_version);
   }
-  for (const auto& [manifest, entries] : std::views::zip(delta.difference.new_manifests, delta.raw_entries)) {
+  for (const auto& [manifest, entries] :
+       std::views::zip(delta.difference.new_manifests, delta.raw_entries)) {
     const iceberg::PartitionSpec* spec = table.FindSpec(manifest.spec_id);
-    if (spec == nullptr) return Fail(ErrorKind::kConflict, "spec {} does not exist; reload the table", manifest.spec_id);
+    if (spec == nullptr)
+      return Fail(ErrorKind::kConflict, "spec {} does not exist; reload the table",
+                  manifest.spec_id);
     if (!entries->empty() && entries->front().file.partition.size() != spec->fields.size()) {
       return Invalid("the partitions in {} do not fit spec {}", manifest.path, spec->spec_id);
     }
-    if (manifest.holds_deletes && table.format_version == 1) return Invalid("format v1 has no delete files");
+    if (manifest.holds_deletes && table.format_version == 1)
+      return Invalid("format v1 has no delete files");
   }
   return {};
 }
@@ -38,7 +43,8 @@ Entries AddedEntries(const Delta& delta, const Renumbering& renumbering) {
     entry.file_sequence_number.reset();
     if (entry.sequence_number >= delta.snapshot.sequence_number) {
       entry.sequence_number.reset();
-    } else if (const auto earlier = renumbering.find(*entry.sequence_number); earlier != renumbering.end()) {
+    } else if (const auto earlier = renumbering.find(*entry.sequence_number);
+               earlier != renumbering.end()) {
       entry.sequence_number = earlier->second;
     }
     if (entry.file.first_row_id >= delta.snapshot.first_row_id) entry.file.first_row_id.reset();
@@ -46,7 +52,8 @@ Entries AddedEntries(const Delta& delta, const Renumbering& renumbering) {
   return entries;
 }
 
-Status ApplyByFile(Draft& draft, const Delta& delta, const Renumbering& renumbering, SnapshotBuilder& builder) {
+Status ApplyByFile(Draft& draft, const Delta& delta, const Renumbering& renumbering,
+                   SnapshotBuilder& builder) {
   std::vector<iceberg::DataFile> removed;
   removed.reserve(delta.difference.removed.size());
   for (const ManifestEntry& entry : delta.difference.removed) removed.push_back(entry.file);
@@ -61,22 +68,27 @@ Status ApplyByFile(Draft& draft, const Delta& delta, const Renumbering& renumber
 // Keeps the deletion of files away from those that the snapshot brings in.
 void ProtectFiles(Draft& draft, const Delta& delta) {
   std::vector<std::string> uris;
-  for (const ManifestFile& manifest : delta.difference.new_manifests) uris.push_back(storage::CanonicalUri(manifest.path));
-  for (const ManifestEntry& entry : delta.difference.added) uris.push_back(storage::CanonicalUri(entry.file.path));
-  draft.Require([uris = std::move(uris), table_id = draft.base().id,
-                 folder = storage::CanonicalUri(draft.table().location)](state::Sql& sql) -> Status {
-    for (const std::string& uri : uris) {
-      LG_TRY(CheckNotClaimed(sql, uri));
-      if (!storage::IsWithin(uri, folder)) LG_TRY(BorrowFile(sql, table_id, uri));
-    }
-    return {};
-  });
+  for (const ManifestFile& manifest : delta.difference.new_manifests)
+    uris.push_back(storage::CanonicalUri(manifest.path));
+  for (const ManifestEntry& entry : delta.difference.added)
+    uris.push_back(storage::CanonicalUri(entry.file.path));
+  draft.Require(
+      [uris = std::move(uris), table_id = draft.base().id,
+       folder = storage::CanonicalUri(draft.table().location)](state::Sql& sql) -> Status {
+        for (const std::string& uri : uris) {
+          LG_TRY(CheckNotClaimed(sql, uri));
+          if (!storage::IsWithin(uri, folder)) LG_TRY(BorrowFile(sql, table_id, uri));
+        }
+        return {};
+      });
 }
 
-iceberg::Snapshot Restate(const Delta& delta, const iceberg::SnapshotPtr& parent, const ReplayOptions& options) {
+iceberg::Snapshot Restate(const Delta& delta, const iceberg::SnapshotPtr& parent,
+                          const ReplayOptions& options) {
   iceberg::Snapshot snapshot = delta.snapshot;
   if (options.rebased) snapshot.schema_id.reset();
-  if (options.replaces_table && !snapshot.summary.empty()) snapshot.summary.emplace(kReplacedTableKey, "true");
+  if (options.replaces_table && !snapshot.summary.empty())
+    snapshot.summary.emplace(kReplacedTableKey, "true");
   if (snapshot.summary.empty()) return snapshot;
   Counts added;
   Counts removed;
@@ -88,35 +100,44 @@ iceberg::Snapshot Restate(const Delta& delta, const iceberg::SnapshotPtr& parent
 
 }  // namespace
 
-Result<iceberg::SnapshotPtr> Replay(Draft& draft, const Delta& delta, const iceberg::SnapshotPtr& parent,
+Result<iceberg::SnapshotPtr> Replay(Draft& draft, const Delta& delta,
+                                    const iceberg::SnapshotPtr& parent,
                                     const ReplayOptions& options, Renumbering& renumbering) {
   const Difference& difference = delta.difference;
   LG_TRY(CheckFitsTable(draft.table(), delta));
   auto builder = LG_TRY(SnapshotBuilder::Start(draft, parent, delta.snapshot.id));
 
   const bool chained = options.has_next || options.has_previous;
-  const bool new_row_ids = draft.table().format_version >= 3 && delta.snapshot.first_row_id != draft.table().next_row_id;
-  const bool renumbered = new_row_ids || builder.sequence_number() != delta.snapshot.sequence_number;
+  const bool new_row_ids =
+      draft.table().format_version >= 3 && delta.snapshot.first_row_id != draft.table().next_row_id;
+  const bool renumbered =
+      new_row_ids || builder.sequence_number() != delta.snapshot.sequence_number;
   if (new_row_ids && options.has_previous && !delta.is_append()) {
-    return Fail(ErrorKind::kConflict, "the row ids of this chain of snapshots are taken, and its files may hold them; "
+    return Fail(ErrorKind::kConflict,
+                "the row ids of this chain of snapshots are taken, and its files may hold them; "
                 "reload the table");
   }
   // PyIceberg has read a chain's manifests, and caches their provisional numbers by path.
-  const bool reuse = delta.reusable && !(renumbered && (chained || delta.has_provisional_numbers)) &&
+  const bool reuse = delta.reusable &&
+                     !(renumbered && (chained || delta.has_provisional_numbers)) &&
                      builder.Drop(difference.gone_manifests);
   if (reuse) {
-    for (const auto& [manifest, entries] : std::views::zip(difference.new_manifests, delta.raw_entries)) {
+    for (const auto& [manifest, entries] :
+         std::views::zip(difference.new_manifests, delta.raw_entries)) {
       builder.Adopt(manifest, *entries);
     }
-  } else if (options.rebased && !delta.is_append() && difference.added.empty() && difference.removed.empty() &&
-             !difference.gone_manifests.empty()) {
-    return Fail(ErrorKind::kConflict, "a later commit has replaced some of the manifests that this one rewrites");
+  } else if (options.rebased && !delta.is_append() && difference.added.empty() &&
+             difference.removed.empty() && !difference.gone_manifests.empty()) {
+    return Fail(ErrorKind::kConflict,
+                "a later commit has replaced some of the manifests that this one rewrites");
   } else {
     LG_TRY(ApplyByFile(draft, delta, renumbering, builder));
   }
   if (options.refuses_live_files) {
     if (const iceberg::DataFile* live = LG_TRY(builder.FindLive(difference.added))) {
-      return Fail(ErrorKind::kConflict, "{} is in the table already, and adding it again would repeat its rows", live->path);
+      return Fail(ErrorKind::kConflict,
+                  "{} is in the table already, and adding it again would repeat its rows",
+                  live->path);
     }
   }
   // The next snapshot counts on this one's manifests and row ids as they were sent.

@@ -2,6 +2,7 @@
 
 #include "commit/engine/history.h"
 #include "commit/summary.h"
+#include "iceberg/table_editor.h"
 
 namespace lakegate::commit {
 namespace {
@@ -9,8 +10,8 @@ namespace {
 constexpr size_t kMaxSnapshots = 1000;
 
 // Null if the parent is unknown or its list is gone.
-Result<ListPtr> ParentList(Environment& env, const TableVersion& table, std::optional<int64_t> parent_id,
-                           std::span<const Delta> earlier) {
+Result<ListPtr> ParentList(Environment& env, const TableVersion& table,
+                           std::optional<int64_t> parent_id, std::span<const Delta> earlier) {
   if (!parent_id) return std::make_shared<iceberg::ManifestList>();
   for (const Delta& delta : earlier) {
     if (delta.snapshot.id == parent_id) return delta.sent_list;
@@ -38,12 +39,14 @@ Result<Request> Request::Parse(const Json& body, bool rebase_off) {
       continue;
     }
     request.updates_.emplace_back();
-    auto snapshot = LG_TRY(WithContext(iceberg::SnapshotFromJson(*LG_TRY(GetObject(update, "snapshot"))), "add-snapshot"));
+    auto snapshot = LG_TRY(WithContext(
+        iceberg::SnapshotFromJson(*LG_TRY(GetObject(update, "snapshot"))), "add-snapshot"));
     // Only the server may say these.
     snapshot.summary.erase(std::string(kCarriedSinceKey));
     snapshot.summary.erase(std::string(kReplacedTableKey));
     if (const auto mode = snapshot.summary.find(kRebaseProperty); mode != snapshot.summary.end()) {
-      if (mode->second != "off") return Invalid("in a summary, {} can only be off", kRebaseProperty);
+      if (mode->second != "off")
+        return Invalid("in a summary, {} can only be off", kRebaseProperty);
       request.rebase_off_ = true;
     }
     request.snapshots_.push_back(std::move(snapshot));
@@ -57,7 +60,19 @@ Result<Request> Request::Parse(const Json& body, bool rebase_off) {
 bool Request::Has(std::string_view action) const { return std::ranges::contains(actions_, action); }
 
 bool Request::creates_table() const {
-  return std::ranges::any_of(requirements_, [](const Json& r) { return Get<std::string>(r, "type") == "assert-create"; });
+  return std::ranges::any_of(
+      requirements_, [](const Json& r) { return Get<std::string>(r, "type") == "assert-create"; });
+}
+
+bool Request::MayStrandRows(const iceberg::TableMetadata& table) const {
+  if (!Has("set-current-schema")) return false;
+  iceberg::TableMetadata changed = table;
+  iceberg::TableEditor editor(changed);
+  for (const auto& [action, update] : std::views::zip(actions_, updates_)) {
+    const bool matters = action.ends_with("-schema") || action == "upgrade-format-version";
+    if (matters && !editor.Apply(update)) return false;  // The commit will be refused.
+  }
+  return WhyRowsAreStranded(table.schema(), changed.schema()).has_value();
 }
 
 std::optional<int64_t> Request::snapshot_id() const {
@@ -67,7 +82,8 @@ std::optional<int64_t> Request::snapshot_id() const {
 std::optional<int64_t> Request::claim() const {
   if (!snapshots_.empty()) return snapshot_id();
   for (const auto& [action, update] : std::views::zip(actions_, updates_)) {
-    if (action == "set-snapshot-ref") return GetOptional<int64_t>(update, "snapshot-id").value_or(std::nullopt);
+    if (action == "set-snapshot-ref")
+      return GetOptional<int64_t>(update, "snapshot-id").value_or(std::nullopt);
   }
   return std::nullopt;
 }
@@ -88,12 +104,14 @@ Result<bool> Request::HasLanded(Environment& env, const TableVersion& table) con
       // The table may know a snapshot that is older than its log.
       const iceberg::SnapshotPtr kept = logged ? nullptr : table.metadata.FindSnapshot(snapshot.id);
       if (!logged && !kept) continue;
-      if (logged ? logged->sent_list != snapshot.manifest_list : kept->manifest_list != snapshot.manifest_list) {
+      if (logged ? logged->sent_list != snapshot.manifest_list
+                 : kept->manifest_list != snapshot.manifest_list) {
         return Invalid("Snapshot already exists for id: {}", snapshot.id);
       }
       ++landed;
     }
-    if (landed > 0 && landed < snapshots_.size()) return Invalid("some of these snapshots exist already");
+    if (landed > 0 && landed < snapshots_.size())
+      return Invalid("some of these snapshots exist already");
     return landed > 0;
   });
 }
@@ -109,19 +127,26 @@ Status Request::Prepare(Environment& env, const TableVersion& table) {
 Request::Reach Request::reach() const {
   bool sets_main = false;
   for (const auto& [action, update] : std::views::zip(actions_, updates_)) {
-    if (!action.ends_with("-snapshot-ref") || Get<std::string>(update, "ref-name") != iceberg::kMainBranch) continue;
+    if (!action.ends_with("-snapshot-ref") ||
+        Get<std::string>(update, "ref-name") != iceberg::kMainBranch)
+      continue;
     const int64_t target = Get<int64_t>(update, "snapshot-id").value_or(-1);
-    if (!std::ranges::contains(snapshots_, target, &iceberg::Snapshot::id)) return Reach::kSweepsRows;
+    if (!std::ranges::contains(snapshots_, target, &iceberg::Snapshot::id))
+      return Reach::kSweepsRows;
     sets_main = true;
   }
   Reach reach = Reach::kKeepsRows;
   for (const Delta& delta : deltas_) {
-    if (!sets_main || delta.is_append() || delta.snapshot.operation() == iceberg::kReplace) continue;
-    const bool keeps_nothing = std::ranges::none_of(*delta.sent_list, [&](const iceberg::ManifestFile& manifest) {
-      return !manifest.holds_deletes &&
-             (manifest.existing_files != 0 || (manifest.added_files != 0 && manifest.added_snapshot_id != delta.snapshot.id));
-    });
-    if (keeps_nothing || delta.snapshot.summary.contains("replace-partitions")) return Reach::kSweepsRows;
+    if (!sets_main || delta.is_append() || delta.snapshot.operation() == iceberg::kReplace)
+      continue;
+    const bool keeps_nothing =
+        std::ranges::none_of(*delta.sent_list, [&](const iceberg::ManifestFile& manifest) {
+          return !manifest.holds_deletes &&
+                 (manifest.existing_files != 0 ||
+                  (manifest.added_files != 0 && manifest.added_snapshot_id != delta.snapshot.id));
+        });
+    if (keeps_nothing || delta.snapshot.summary.contains("replace-partitions"))
+      return Reach::kSweepsRows;
     reach = Reach::kChangesRows;
   }
   return reach;

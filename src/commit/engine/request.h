@@ -18,7 +18,8 @@ class Request {
   static Result<Request> Parse(const Json& body, bool rebase_off);
 
   bool creates_table() const;
-  bool sets_schema() const { return Has("set-current-schema"); }
+  // Whether its schema may not hold the rows that are staged; see WhyRowsAreStranded.
+  bool MayStrandRows(const iceberg::TableMetadata& table) const;
   // The id of its first snapshot, which a client keeps across resends and retries.
   std::optional<int64_t> snapshot_id() const;
   // See Turns. For a rollback it is the target.

@@ -24,7 +24,7 @@ class Request::Application {
   Status Run() {
     LG_TRY(CheckRequirements());
     std::optional<iceberg::Schema> old_schema;
-    if (!draft_.is_new_table() && request_.sets_schema()) old_schema = table_.schema();
+    if (!draft_.is_new_table() && request_.Has("set-current-schema")) old_schema = table_.schema();
 
     size_t next_delta = 0;
     for (size_t i = 0; i < request_.updates_.size(); ++i) {
@@ -32,7 +32,8 @@ class Request::Application {
         LG_TRY(AddSnapshot(next_delta++, i));
       } else if (rebased_branch_ && request_.actions_[i] == "set-snapshot-ref") {
         // The branch's retention settings may be newer than those that were sent.
-        MoveBranch(table_, *rebased_branch_, LG_TRY(Get<int64_t>(request_.updates_[i], "snapshot-id")));
+        MoveBranch(table_, *rebased_branch_,
+                   LG_TRY(Get<int64_t>(request_.updates_[i], "snapshot-id")));
       } else {
         LG_TRY(editor_.Apply(request_.updates_[i]));
       }
@@ -51,7 +52,8 @@ class Request::Application {
     }
     for (size_t i = after_update; i < request_.updates_.size(); ++i) {
       const Json& update = request_.updates_[i];
-      if (request_.actions_[i] == "set-snapshot-ref" && Get<std::string>(update, "type") == "branch" &&
+      if (request_.actions_[i] == "set-snapshot-ref" &&
+          Get<std::string>(update, "type") == "branch" &&
           line.contains(Get<int64_t>(update, "snapshot-id").value_or(-1))) {
         return Get<std::string>(update, "ref-name").value_or("");
       }
@@ -68,13 +70,19 @@ class Request::Application {
     bool has_snapshot = false;
     for (const auto& [action, update] : std::views::zip(request_.actions_, request_.updates_)) {
       has_snapshot = has_snapshot || action == "add-snapshot";
-      if (action == "add-snapshot" || action == "set-statistics" || action == "set-partition-statistics") continue;
-      if (action == "set-snapshot-ref" && has_snapshot && Get<std::string>(update, "ref-name") == branch &&
-          std::ranges::contains(snapshots, Get<int64_t>(update, "snapshot-id").value_or(-1), &iceberg::Snapshot::id)) {
+      if (action == "add-snapshot" || action == "set-statistics" ||
+          action == "set-partition-statistics")
+        continue;
+      if (action == "set-snapshot-ref" && has_snapshot &&
+          Get<std::string>(update, "ref-name") == branch &&
+          std::ranges::contains(snapshots, Get<int64_t>(update, "snapshot-id").value_or(-1),
+                                &iceberg::Snapshot::id)) {
         continue;
       }
       // DuckDB restates the schema with its appends.
-      if (action == "set-current-schema" && Get<int>(update, "schema-id") == table_.current_schema_id) continue;
+      if (action == "set-current-schema" &&
+          Get<int>(update, "schema-id") == table_.current_schema_id)
+        continue;
       return std::format("it also has the update {}", Excerpt(action));
     }
     return std::nullopt;
@@ -86,11 +94,13 @@ class Request::Application {
     for (const Json& requirement : request_.requirements_) {
       const std::string type = *Get<std::string>(requirement, "type");
       if (draft_.is_new_table()) {
-        if (type != "assert-create") return Invalid("Invalid create requirement: {}", Excerpt(type));
+        if (type != "assert-create")
+          return Invalid("Invalid create requirement: {}", Excerpt(type));
         continue;
       }
       Status held = CheckRequirement(requirement, table_);
-      if (type == "assert-ref-snapshot-id" && branch && Get<std::string>(requirement, "ref") == *branch) {
+      if (type == "assert-ref-snapshot-id" && branch &&
+          Get<std::string>(requirement, "ref") == *branch) {
         asserts_branch_ = true;
         const auto asserted = LG_TRY(GetOptional<int64_t>(requirement, "snapshot-id"));
         // A new branch asserts nothing, and starts from a snapshot of another.
@@ -114,7 +124,8 @@ class Request::Application {
       rebased_branch_ = branch;
       return {};
     }
-    const std::string stale = stale_.value_or(std::format("The parent of the snapshot is not the head of branch {}", branch));
+    const std::string stale = stale_.value_or(
+        std::format("The parent of the snapshot is not the head of branch {}", branch));
     return Fail(ErrorKind::kConflict, "{}. It cannot be rebased: {}", stale, *why);
   }
 
@@ -134,10 +145,12 @@ class Request::Application {
       LG_TRY(Rebase(*branch, head));
       parent = head;
     } else if (parent_id && parent == nullptr) {
-      return Fail(ErrorKind::kConflict, "the parent snapshot {} is not in the table; reload it", *parent_id);
+      return Fail(ErrorKind::kConflict, "the parent snapshot {} is not in the table; reload it",
+                  *parent_id);
     } else if (mode_ == RebaseMode::kOff && parent_id && table_.format_version > 1 &&
                delta.snapshot.sequence_number <= table_.last_sequence_number) {
-      return Fail(ErrorKind::kConflict, "sequence number {} is taken, and rebase is off; reload the table",
+      return Fail(ErrorKind::kConflict,
+                  "sequence number {} is taken, and rebase is off; reload the table",
                   delta.snapshot.sequence_number);
     }
     const ReplayOptions options{.rebased = rebased_branch_.has_value(),
@@ -152,7 +165,8 @@ class Request::Application {
   void RequireNothingStaged() {
     draft_.Require([table_id = draft_.base().id](state::Sql& sql) -> Status {
       if (LG_TRY(WaitingRange(sql, table_id)).first == 0) return {};
-      return Fail(ErrorKind::kConflict, "rows that the new schema may not hold wait to be published; try again");
+      return Fail(ErrorKind::kConflict,
+                  "rows that the new schema may not hold wait to be published; try again");
     });
   }
 

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "api/http/router.h"
+#include "service/lake.h"
+
+namespace lakegate::api {
+
+// Under /api/v1/tables/{table}: rows, producers and replay.
+void AddIngestRoutes(Router& router, service::Lake& lake);
+
+}  // namespace lakegate::api

@@ -1,0 +1,90 @@
+#include "api/rest/call.h"
+
+namespace lakegate::api {
+namespace {
+
+Result<Response> List(Call& call) {
+  catalog::Namespace parent;
+  if (const auto given = call.request.query.find("parent");
+      given != call.request.query.end() && !given->second.empty()) {
+    parent = catalog::FromStored(given->second);
+  }
+  const auto list = [&](state::Sql& sql, const catalog::Page& page) {
+    return ListNamespaces(sql, parent, page);
+  };
+  return ListPage(call, "namespaces", list, [&](const std::string& level) {
+    Json space(parent);
+    space.push_back(level);
+    return space;
+  });
+}
+
+Response Describe(const catalog::Namespace& space, const StringMap& properties) {
+  Json json;
+  json["namespace"] = space;
+  json["properties"] = properties;
+  return JsonResponse(json);
+}
+
+Result<Response> Created(Call& call) {
+  const auto space = LG_TRY(Get<catalog::Namespace>(call.body, "namespace"));
+  return Describe(space, LG_TRY(GetOr<StringMap>(call.body, "properties", {})));
+}
+
+Result<Response> Create(Call& call) {
+  const auto space = LG_TRY(Get<catalog::Namespace>(call.body, "namespace"));
+  const auto properties = LG_TRY(GetOr<StringMap>(call.body, "properties", {}));
+  LG_TRY(call.lake.env().database.Write(
+      [&](state::Sql& sql) { return catalog::CreateNamespace(sql, space, properties); },
+      call.also));
+  return Describe(space, properties);
+}
+
+Result<Response> Load(Call& call) {
+  const catalog::Namespace& space = call.name.space;
+  const StringMap properties = LG_TRY(call.lake.env().database.Read(
+      [&](state::Sql& sql) { return catalog::LoadNamespace(sql, space); }));
+  return call.request.method == "HEAD" ? EmptyResponse() : Describe(space, properties);
+}
+
+Result<Response> Drop(Call& call) {
+  LG_TRY(call.lake.env().database.Write(
+      [&](state::Sql& sql) { return catalog::DropNamespace(sql, call.name.space); }, call.also));
+  return EmptyResponse();
+}
+
+Result<Response> UpdateProperties(Call& call, bool replay) {
+  const auto updates = LG_TRY(GetOr<StringMap>(call.body, "updates", {}));
+  auto removals = LG_TRY(GetOr<std::vector<std::string>>(call.body, "removals", {}));
+  std::vector<std::string> missing;
+  if (!replay) {
+    missing = LG_TRY(call.lake.env().database.Write(
+        [&](state::Sql& sql) {
+          return catalog::UpdateNamespace(sql, call.name.space, updates, removals);
+        },
+        call.also));
+  }
+  std::erase_if(removals,
+                [&](const std::string& key) { return std::ranges::contains(missing, key); });
+  Json json;
+  json["updated"] = std::ranges::to<std::vector>(std::views::keys(updates));
+  json["removed"] = removals;
+  json["missing"] = missing;
+  return JsonResponse(json);
+}
+
+}  // namespace
+
+void AddNamespaceEndpoints(Endpoints& endpoints) {
+  endpoints.Add("GET", "/namespaces", List);
+  endpoints.Add("POST", "/namespaces", Create, Created);
+  endpoints.Add("GET", "/namespaces/{namespace}", Load);
+  endpoints.Add("HEAD", "/namespaces/{namespace}", Load);
+  endpoints.Add("DELETE", "/namespaces/{namespace}", Drop, NoContent);
+  endpoints.Add(
+      "POST", "/namespaces/{namespace}/properties",
+      [](Call& call) { return UpdateProperties(call, false); },
+      [](Call& call) { return UpdateProperties(call, true); });
+}
+
+}  // namespace lakegate::api

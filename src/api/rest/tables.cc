@@ -1,0 +1,149 @@
+#include "api/rest/call.h"
+#include "base/text.h"
+#include "service/commits.h"
+
+namespace lakegate::api {
+namespace {
+
+using commit::TablePtr;
+
+// The file's name holds a UUID, so it changes with every version.
+std::string EntityTag(const commit::TableVersion& table, bool refs_only) {
+  return std::format("\"{:x}-{:x}{}\"", table.id, std::hash<std::string>()(table.metadata_location),
+                     refs_only ? "-refs" : "");
+}
+
+Response Reply(const TablePtr& table) {
+  Response response = JsonTextResponse({table, &table->json});
+  response.headers.emplace_back("ETag", EntityTag(*table, false));
+  return response;
+}
+
+Response ReplyWithRefsOnly(const commit::TableVersion& table) {
+  iceberg::TableMetadata metadata = table.metadata;
+  std::erase_if(metadata.snapshots, [&](const iceberg::SnapshotPtr& snapshot) {
+    return !std::ranges::contains(std::views::values(metadata.refs), snapshot->id,
+                                  &iceberg::SnapshotRef::snapshot_id);
+  });
+  Response response = JsonTextResponse(std::make_shared<std::string>(
+      commit::WrapMetadata(table.metadata_location, ToJsonText(metadata))));
+  response.headers.emplace_back("ETag", EntityTag(table, true));
+  return response;
+}
+
+std::string QueryOr(const Call& call, std::string_view name, const char* fallback) {
+  const auto found = call.request.query.find(name);
+  return found == call.request.query.end() ? fallback : AsciiLower(found->second);
+}
+
+Result<Response> Load(Call& call) {
+  const std::string snapshots = QueryOr(call, "snapshots", "all");
+  if (snapshots != "all" && snapshots != "refs") return Invalid("snapshots must be all or refs");
+  const TablePtr table = LG_TRY(call.lake.Load(call.name));
+  const std::string tag = EntityTag(*table, snapshots == "refs");
+  if (call.request.Header("if-none-match").contains(tag)) return Response{304, {{"ETag", tag}}};
+  return snapshots == "refs" ? ReplyWithRefsOnly(*table) : Reply(table);
+}
+
+Result<Response> Current(Call& call) {
+  if (call.name.name.empty()) call.name.name = LG_TRY(Get<std::string>(call.body, "name"));
+  return Reply(LG_TRY(call.lake.tables().Load(call.name)));
+}
+
+Result<Response> Create(Call& call) {
+  const Json& body = call.body;
+  call.name.name = LG_TRY(Get<std::string>(body, "name"));
+  catalog::NewTable table;
+  table.schema = LG_TRY(iceberg::SchemaFromJson(*LG_TRY(GetObject(body, "schema"))));
+  if (const Json* spec = Member(body, "partition-spec"))
+    table.spec = LG_TRY(iceberg::PartitionSpecFromJson(*spec));
+  if (const Json* order = Member(body, "write-order"))
+    table.sort_order = LG_TRY(iceberg::SortOrderFromJson(*order));
+  table.properties = LG_TRY(GetOr<StringMap>(body, "properties", {}));
+  table.location = LG_TRY(GetOptional<std::string>(body, "location"));
+  if (!LG_TRY(GetOr(body, "stage-create", false)))
+    return Reply(LG_TRY(call.lake.tables().Create(call.name, table, call.also)));
+  const std::string staged = ToJsonText(LG_TRY(call.lake.tables().Stage(call.name, table)));
+  return JsonTextResponse(std::make_shared<std::string>(R"({"metadata":)" + staged + '}'));
+}
+
+Result<Response> Register(Call& call) {
+  call.name.name = LG_TRY(Get<std::string>(call.body, "name"));
+  if (LG_TRY(GetOr(call.body, "overwrite", false)))
+    return Invalid("overwrite is not supported: drop the table first, without purge");
+  const auto location = LG_TRY(Get<std::string>(call.body, "metadata-location"));
+  return Reply(LG_TRY(call.lake.tables().Register(call.name, location, call.also)));
+}
+
+Result<Response> Drop(Call& call) {
+  const std::string purge = QueryOr(call, "purgeRequested", "false");
+  if (purge != "true" && purge != "false") return Invalid("purgeRequested must be true or false");
+  LG_TRY(call.lake.Drop(call.name, purge == "true", call.also));
+  return EmptyResponse();
+}
+
+// Java, PyIceberg from 0.12 and our own commands retry. A turn would be wasted on the others.
+bool Retries(const Request& request) {
+  constexpr std::string_view kPyIceberg = "PyIceberg/";
+  const std::string_view agent = request.Header("user-agent");
+  if (agent.starts_with(kPyIceberg)) {
+    const std::vector<std::string> version = Split(agent.substr(kPyIceberg.size()), '.');
+    return version[0] != "0" || (version.size() > 1 && ParseInteger(version[1]) >= 12);
+  }
+  return AsciiLower(agent).starts_with("lakegate") ||
+         request.Header("x-client-version").starts_with("Apache Iceberg");
+}
+
+service::Client ClientOf(const Request& request) {
+  return {[&request] { return request.IsAbandoned(); }, Retries(request)};
+}
+
+Result<commit::Request> ParseCommit(const Call& call, const Json& json) {
+  const std::string_view rebase = call.request.Header("lakegate-rebase");
+  if (!rebase.empty() && rebase != "off")
+    return Invalid("the Lakegate-Rebase header can only be off");
+  return commit::Request::Parse(json, rebase == "off");
+}
+
+Result<Response> Commit(Call& call) {
+  service::TableCommit commit{call.name, LG_TRY(ParseCommit(call, call.body))};
+  return Reply(LG_TRY(call.lake.commits().Commit(commit, ClientOf(call.request), call.also)));
+}
+
+Result<Response> CommitTransaction(Call& call) {
+  if (Member(call.body, "table-changes") == nullptr) return Invalid("'table-changes' is missing");
+  std::vector<service::TableCommit> commits;
+  for (const Json& change : *LG_TRY(GetArray(call.body, "table-changes"))) {
+    catalog::TableName name = LG_TRY(IdentifierAt(change, "identifier"));
+    commit::Request request = LG_TRY(ParseCommit(call, change));
+    commits.push_back({std::move(name), std::move(request)});
+  }
+  LG_TRY(call.lake.commits().CommitTogether(commits, ClientOf(call.request), call.also));
+  return EmptyResponse();
+}
+
+// Reports are accepted, and not kept.
+Result<Response> Report(Call& call) {
+  LG_TRY(Get<std::string>(call.body, "report-type"));
+  return CheckEntry(catalog::Kind::kTable)(call);
+}
+
+}  // namespace
+
+void AddTableEndpoints(Endpoints& endpoints) {
+  constexpr catalog::Kind kKind = catalog::Kind::kTable;
+  const std::string tables = "/namespaces/{namespace}/tables";
+  const std::string table = tables + "/{table}";
+  endpoints.Add("POST", table, Commit, Current);
+  endpoints.Add("GET", table, Load);
+  endpoints.Add("HEAD", table, CheckEntry(kKind));
+  endpoints.Add("DELETE", table, Drop, NoContent);
+  endpoints.Add("POST", table + "/metrics", Report);
+  endpoints.Add("GET", tables, ListEntries(kKind));
+  endpoints.Add("POST", tables, Create, Current);
+  endpoints.Add("POST", "/namespaces/{namespace}/register", Register, Current);
+  endpoints.Add("POST", "/tables/rename", RenameEntry(kKind), NoContent);
+  endpoints.Add("POST", "/transactions/commit", CommitTransaction, NoContent);
+}
+
+}  // namespace lakegate::api

@@ -1,0 +1,76 @@
+#include "api/rest/call.h"
+
+namespace lakegate::api {
+namespace {
+
+Response Reply(const catalog::View& view) {
+  Json json;
+  json["metadata-location"] = view.metadata_location;
+  json["metadata"] = ToJson(view.metadata);
+  return JsonResponse(json);
+}
+
+Result<Response> Load(Call& call) {
+  if (call.name.name.empty()) call.name.name = LG_TRY(Get<std::string>(call.body, "name"));
+  return Reply(LG_TRY(call.lake.views().Load(call.name)));
+}
+
+// A creation is the same as these updates to an empty view.
+Result<Json> CreationAsUpdates(const Json& body) {
+  Json updates = Json::array();
+  const auto add = [&](const char* action, const char* key, Json value) {
+    Json& update = updates.emplace_back();
+    update["action"] = action;
+    update[key] = std::move(value);
+  };
+  if (const Json* location = Member(body, "location")) add("set-location", "location", *location);
+  if (const Json* properties = Member(body, "properties"))
+    add("set-properties", "updates", *properties);
+  add("add-schema", "schema", *LG_TRY(GetObject(body, "schema")));
+  Json version = *LG_TRY(GetObject(body, "view-version"));
+  version["schema-id"] = -1;
+  add("add-view-version", "view-version", std::move(version));
+  add("set-current-view-version", "view-version-id", -1);
+  return updates;
+}
+
+Result<Response> Create(Call& call) {
+  call.name.name = LG_TRY(Get<std::string>(call.body, "name"));
+  return Reply(
+      LG_TRY(call.lake.views().Create(call.name, LG_TRY(CreationAsUpdates(call.body)), call.also)));
+}
+
+Result<Response> Update(Call& call) {
+  const Json* requirements = LG_TRY(GetArray(call.body, "requirements"));
+  const Json* updates = LG_TRY(GetArray(call.body, "updates"));
+  return Reply(LG_TRY(call.lake.views().Update(call.name, *requirements, *updates, call.also)));
+}
+
+Result<Response> Register(Call& call) {
+  call.name.name = LG_TRY(Get<std::string>(call.body, "name"));
+  const auto location = LG_TRY(Get<std::string>(call.body, "metadata-location"));
+  return Reply(LG_TRY(call.lake.views().Register(call.name, location, call.also)));
+}
+
+Result<Response> Drop(Call& call) {
+  LG_TRY(call.lake.views().Drop(call.name, call.also));
+  return EmptyResponse();
+}
+
+}  // namespace
+
+void AddViewEndpoints(Endpoints& endpoints) {
+  constexpr catalog::Kind kKind = catalog::Kind::kView;
+  const std::string views = "/namespaces/{namespace}/views";
+  const std::string view = views + "/{view}";
+  endpoints.Add("GET", views, ListEntries(kKind));
+  endpoints.Add("POST", views, Create, Load);
+  endpoints.Add("GET", view, Load);
+  endpoints.Add("HEAD", view, CheckEntry(kKind));
+  endpoints.Add("POST", view, Update, Load);
+  endpoints.Add("DELETE", view, Drop, NoContent);
+  endpoints.Add("POST", "/namespaces/{namespace}/register-view", Register, Load);
+  endpoints.Add("POST", "/views/rename", RenameEntry(kKind), NoContent);
+}
+
+}  // namespace lakegate::api

@@ -1,0 +1,41 @@
+#include "api/routes.h"
+
+#include "api/ingest_routes.h"
+#include "api/rest/call.h"
+#include "service/describe.h"
+#include "service/idempotency.h"
+
+namespace lakegate::api {
+namespace {
+
+void AddCatalogRoutes(Router& router, service::Lake& lake) {
+  Endpoints endpoints(router, lake);
+  AddTableEndpoints(endpoints);
+  AddNamespaceEndpoints(endpoints);
+  AddViewEndpoints(endpoints);
+  Json config;
+  // Reports are not kept, and each would cost a client a request.
+  config["defaults"]["rest-metrics-reporting-enabled"] = "false";
+  config["overrides"] = Json::object();
+  config["endpoints"] = endpoints.advertised();
+  config["idempotency-key-lifetime"] = service::Idempotency::kLifetime;
+  router.Add("GET", "/v1/config", [config](const Request&) { return JsonResponse(config); });
+}
+
+}  // namespace
+
+void AddRoutes(Router& router, service::Lake& lake) {
+  AddIngestRoutes(router, lake);
+  AddCatalogRoutes(router, lake);
+  router.Add("GET", "/api/v1/tables/{table}", [&lake](const Request& request) -> Result<Response> {
+    return JsonResponse(
+        LG_TRY(Describe(lake, LG_TRY(catalog::ParseTableName(request.parameters.at("table"))))));
+  });
+  router.Add("GET", "/healthz", [](const Request&) { return TextResponse("ok\n", "text/plain"); });
+  router.Add("GET", "/readyz", [&lake](const Request&) -> Result<Response> {
+    LG_TRY(lake.env().database.Read([](state::Sql& sql) { return state::ListEntries(sql, 0, 1); }));
+    return TextResponse("ok\n", "text/plain");
+  });
+}
+
+}  // namespace lakegate::api

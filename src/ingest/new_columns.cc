@@ -1,0 +1,69 @@
+#include "ingest/new_columns.h"
+
+#include "base/text.h"
+#include "iceberg/table_editor.h"
+
+namespace lakegate::ingest {
+namespace {
+
+using iceberg::Field;
+
+Status Merge(std::vector<Field>& into, const std::vector<Field>& wanted, int known_ids,
+             int& last_id) {
+  for (const Field& field : wanted) {
+    const bool is_new = field.id > known_ids;
+    const auto match = std::ranges::find_if(into, [&](const Field& other) {
+      return is_new ? AsciiLower(other.name) == AsciiLower(field.name) : other.id == field.id;
+    });
+    if (match == into.end() && is_new) {
+      Field& added = into.emplace_back(field);
+      added.id = ++last_id;
+      AssignFreshIds(added.type.fields, last_id);
+    } else if (match == into.end() || match->name != field.name ||
+               match->type.id != field.type.id ||
+               (!field.type.is_nested() && match->type != field.type)) {
+      return Fail(ErrorKind::kConflict, "column '{}' was changed at the same time",
+                  Excerpt(field.name));
+    } else {
+      LG_TRY(Merge(match->type.fields, field.type.fields, known_ids, last_id));
+    }
+  }
+  return {};
+}
+
+bool Contains(const std::vector<Field>& table, const std::vector<Field>& rows) {
+  return std::ranges::all_of(rows, [&](const Field& field) {
+    const auto match = std::ranges::find(table, field.id, &Field::id);
+    return match != table.end() && match->name == field.name && match->type.id == field.type.id &&
+           (field.type.is_nested() ? Contains(match->type.fields, field.type.fields)
+                                   : match->type == field.type);
+  });
+}
+
+}  // namespace
+
+Result<commit::TablePtr> AddColumns(commit::Committer& committer, const commit::TableVersion& base,
+                                    const iceberg::Schema& wanted) {
+  return committer.Commit(
+      base.id, {[&](commit::Draft& draft) -> Status {
+        iceberg::TableMetadata& table = draft.table();
+        iceberg::Schema merged = table.schema();
+        if (table.last_column_id == base.metadata.last_column_id &&
+            merged.SameAs(base.metadata.schema())) {
+          merged = wanted;
+        } else {
+          int last_id = table.last_column_id;
+          LG_TRY(Merge(merged.fields, wanted.fields, base.metadata.last_column_id, last_id));
+        }
+        iceberg::TableEditor editor(table);
+        LG_TRY(editor.AddSchema(std::move(merged)));
+        LG_TRY(editor.SetCurrentSchema(iceberg::TableEditor::kLastAdded));
+        return editor.Finish();
+      }});
+}
+
+bool HasSameColumns(const iceberg::Schema& table, const iceberg::Schema& rows) {
+  return Contains(table.fields, rows.fields) && !WhyUnreadable(rows, table);
+}
+
+}  // namespace lakegate::ingest

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "base/result.h"
+#include "commit/committer.h"
+#include "iceberg/schema.h"
+
+namespace lakegate::ingest {
+
+// Commits the columns that `wanted` has beyond the schema of `base`. Columns that others have
+// added since are kept and matched by name, so the new ones may get other ids than `wanted` gave
+// them. Fails with kConflict if one has been added with another type.
+Result<commit::TablePtr> AddColumns(commit::Committer& committer, const commit::TableVersion& base,
+                                    const iceberg::Schema& wanted);
+
+// Whether each field of `rows` is in `table` under the same id, name and type.
+bool HasSameColumns(const iceberg::Schema& table, const iceberg::Schema& rows);
+
+}  // namespace lakegate::ingest

@@ -1,0 +1,155 @@
+#include "ingest/publisher.h"
+
+#include "base/guarded.h"
+#include "base/log.h"
+#include "ingest/publish.h"
+#include "state/staging.h"
+
+namespace lakegate::ingest {
+namespace {
+
+constexpr int kWorkers = 4;
+constexpr int64_t kLoadBurst = 20;
+constexpr int64_t kLoadWaitMs = 10 * kSecondMs;
+constexpr int64_t kRetryMs = 5 * kSecondMs;
+constexpr int64_t kMaxBacklogBytes = 4 * kGiB;
+constexpr int64_t kMaxBacklogTickets = 5 * kMaxTicketsPerRun;
+
+bool IsDue(const state::Backlog& backlog, const commit::Settings& settings, int64_t now_ms) {
+  return now_ms - backlog.oldest_ms >= settings.publish_interval_ms || backlog.has_files ||
+         backlog.tickets >= kMaxTicketsPerRun ||
+         backlog.size_bytes >= std::min(settings.target_file_bytes, kMaxBacklogBytes / 2);
+}
+
+}  // namespace
+
+Publisher::Publisher(commit::Committer& committer, ThreadPool& cpu, int64_t memory_bytes)
+    : committer_(committer),
+      env_(committer.env()),
+      cpu_(cpu),
+      memory_bytes_(memory_bytes),
+      workers_("publish", kWorkers) {}
+
+std::shared_ptr<Publisher::Lane> Publisher::LaneOf(int64_t table_id) {
+  std::shared_ptr<Lane>& lane = lanes_[table_id];
+  if (!lane) lane = std::make_shared<Lane>();
+  return lane;
+}
+
+Result<std::pair<int64_t, int64_t>> Publisher::Waiting(int64_t table_id) {
+  return env_.database.Read([&](state::Sql& sql) { return WaitingRange(sql, table_id); });
+}
+
+void Publisher::Start(int64_t table_id, const std::shared_ptr<Lane>& lane) {
+  if (std::exchange(lane->running, true)) return;
+  workers_.Post([this, table_id, lane] {
+    Status outcome = Guarded(
+        [&] { return PublishOldest(committer_, cpu_, memory_bytes_ / kWorkers, table_id); });
+    if (!outcome) LogWarning("cannot publish staged rows yet: {}", outcome.error().message);
+    const std::lock_guard lock(mutex_);
+    lane->running = false;
+    ++lane->runs;
+    lane->retry_at_ms = outcome ? 0 : env_.clock.NowMs() + kRetryMs;
+    lane->last_outcome = std::move(outcome);
+    run_ended_.notify_all();
+  });
+}
+
+Status Publisher::PublishThrough(int64_t table_id, int64_t ticket, int64_t wait_ms) {
+  const Deadline deadline = DeadlineIn(wait_ms);
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Lane> lane = LaneOf(table_id);
+  lane->wanted = std::max(lane->wanted, ticket);
+  while (true) {
+    const int64_t runs = lane->runs;
+    lock.unlock();
+    const int64_t first = LG_TRY(Waiting(table_id)).first;
+    if (first == 0 || first > ticket) return {};
+    lock.lock();
+    if (lane->runs == runs) Start(table_id, lane);
+    if (!run_ended_.wait_until(lock, deadline, [&] { return lane->runs != runs; })) {
+      return Fail(ErrorKind::kOverloaded, "the table's staged rows were not published within {}",
+                  FormatDuration(wait_ms));
+    }
+    // To the caller nothing is unknown: the rows stay staged, or are published.
+    if (!lane->last_outcome) {
+      return Fail(ErrorKind::kUnavailable, "cannot publish the table's staged rows: {}",
+                  lane->last_outcome.error().message);
+    }
+  }
+}
+
+Status Publisher::PublishAll(int64_t table_id, int64_t wait_ms) {
+  const int64_t last = LG_TRY(Waiting(table_id)).second;
+  return last == 0 ? Status() : PublishThrough(table_id, last, wait_ms);
+}
+
+Result<iceberg::SnapshotPtr> Publisher::AwaitVisible(int64_t table_id, int64_t ticket,
+                                                     int64_t wait_ms) {
+  LG_TRY(PublishThrough(table_id, ticket, wait_ms));
+  const auto why = LG_TRY(
+      env_.database.Read([&](state::Sql& sql) { return WhySetAside(sql, table_id, ticket); }));
+  if (why) return Fail(ErrorKind::kCorrupt, "they are set aside: {}", *why);
+  return LG_TRY(committer_.Head(table_id))->metadata.current_snapshot();
+}
+
+void Publisher::PublishForLoad(const commit::TableVersion& table) {
+  const auto waiting = Waiting(table.id);
+  if (!waiting || waiting->second == 0) return;
+  const int64_t last = waiting->second;
+  bool allowed = !committer_.TurnsOf(table.id)->Holder();
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<Lane> lane = LaneOf(table.id);
+  // Joining a run that is asked for already is free.
+  if (allowed && last > lane->wanted) {
+    const int64_t now_ms = env_.clock.NowMs();
+    const int64_t refill_ms = std::min(table.settings.max_staleness_ms, 365 * kDayMs);
+    const int64_t debt_ms =
+        std::clamp<int64_t>(lane->refilled_at_ms - now_ms, 0, kLoadBurst * refill_ms);
+    allowed = debt_ms + refill_ms <= kLoadBurst * refill_ms;
+    lane->refilled_at_ms = now_ms + debt_ms + (allowed ? refill_ms : 0);
+    if (allowed) lane->wanted = last;
+  }
+  lock.unlock();
+  if (allowed && PublishThrough(table.id, last, kLoadWaitMs)) return;
+  lock.lock();
+  lane->missed = std::max(lane->missed, last);
+}
+
+Result<bool> Publisher::HasRowsThatALoadMissed(int64_t table_id) {
+  const int64_t first = LG_TRY(Waiting(table_id)).first;
+  const std::lock_guard lock(mutex_);
+  return first != 0 && first <= LaneOf(table_id)->missed;
+}
+
+Status Publisher::Tick() {
+  const std::vector<state::Backlog> backlogs = LG_TRY(env_.database.Read(state::ListBacklogs));
+  const int64_t now_ms = env_.clock.NowMs();
+  std::set<int64_t> busy;
+  for (const state::Backlog& backlog : backlogs) {
+    busy.insert(backlog.table_id);
+    const Result<commit::TablePtr> table = committer_.Head(backlog.table_id);
+    const std::lock_guard lock(mutex_);
+    const std::shared_ptr<Lane> lane = LaneOf(backlog.table_id);
+    lane->full = backlog.size_bytes >= kMaxBacklogBytes || backlog.tickets >= kMaxBacklogTickets;
+    if (now_ms >= lane->retry_at_ms && (!table || IsDue(backlog, (*table)->settings, now_ms)))
+      Start(backlog.table_id, lane);
+  }
+  const std::lock_guard lock(mutex_);
+  std::erase_if(lanes_, [&](const auto& item) {
+    const auto& [table_id, lane] = item;
+    if (busy.contains(table_id)) return false;
+    lane->full = false;
+    return lane.use_count() == 1 && lane->refilled_at_ms <= now_ms;
+  });
+  return {};
+}
+
+Status Publisher::CheckRoom(int64_t table_id) {
+  const std::lock_guard lock(mutex_);
+  const auto lane = lanes_.find(table_id);
+  if (lane == lanes_.end() || !lane->second->full) return {};
+  return Fail(ErrorKind::kOverloaded, "too many of the table's rows wait to be published");
+}
+
+}  // namespace lakegate::ingest

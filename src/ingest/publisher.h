@@ -1,0 +1,69 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "base/thread_pool.h"
+#include "commit/committer.h"
+
+namespace lakegate::ingest {
+
+// Decides when staged rows are published, and publishes on its own threads. Thread-safe.
+class Publisher {
+ public:
+  Publisher(commit::Committer& committer, ThreadPool& cpu, int64_t memory_bytes);
+
+  // Returns once the ticket and all before it have been published or set aside. After `wait_ms` it
+  // fails with kOverloaded, and publishing goes on.
+  Status PublishThrough(int64_t table_id, int64_t ticket, int64_t wait_ms);
+  // The same for all that is staged now.
+  Status PublishAll(int64_t table_id, int64_t wait_ms);
+
+  // The same, but fails if the ticket was set aside. Gives a snapshot with its rows, or null if the
+  // table has none.
+  Result<iceberg::SnapshotPtr> AwaitVisible(int64_t table_id, int64_t ticket, int64_t wait_ms);
+
+  // Publishes for a reader, within the table's allowance and a deadline.
+  void PublishForLoad(const commit::TableVersion& table);
+  // Whether rows are staged that a load has been answered without.
+  Result<bool> HasRowsThatALoadMissed(int64_t table_id);
+
+  // Starts what is due by age or size, and notes which tables are full. Call it every second or so.
+  Status Tick();
+  // Fails with kOverloaded if too much of the table waited at the last tick.
+  Status CheckRoom(int64_t table_id);
+
+ private:
+  struct Lane {
+    bool running = false;
+    int64_t runs = 0;
+    Status last_outcome;
+    int64_t retry_at_ms = 0;
+    // The highest ticket that someone waits for, and that a load went without.
+    int64_t wanted = 0;
+    int64_t missed = 0;
+    // The token bucket, as the time at which it will be full again.
+    int64_t refilled_at_ms = 0;
+    bool full = false;
+  };
+
+  // These require the mutex.
+  std::shared_ptr<Lane> LaneOf(int64_t table_id);
+  void Start(int64_t table_id, const std::shared_ptr<Lane>& lane);
+
+  Result<std::pair<int64_t, int64_t>> Waiting(int64_t table_id);
+
+  commit::Committer& committer_;
+  commit::Environment& env_;
+  ThreadPool& cpu_;
+  const int64_t memory_bytes_;
+  std::mutex mutex_;
+  std::condition_variable run_ended_;
+  std::map<int64_t, std::shared_ptr<Lane>> lanes_;
+  ThreadPool workers_;  // Last, so that it stops first. A table has one task in it at most.
+};
+
+}  // namespace lakegate::ingest

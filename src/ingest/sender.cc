@@ -1,0 +1,64 @@
+#include "ingest/sender.h"
+
+#include "base/text.h"
+#include "state/producers.h"
+#include "state/staging.h"
+
+namespace lakegate::ingest {
+namespace {
+
+constexpr size_t kMaxIdBytes = 255;
+// No producer's id can start with this.
+constexpr char kKeyPrefix = '\x1f';
+
+Status CheckId(std::string_view header, std::string_view id) {
+  if (id.size() <= kMaxIdBytes && Printable(id) == id) return {};
+  return Invalid("{} must be printable text of at most {} bytes", header, kMaxIdBytes);
+}
+
+}  // namespace
+
+Result<Sender> Sender::Parse(std::string_view producer, std::string_view sequence,
+                             std::string_view idempotency_key) {
+  if (producer.empty() != sequence.empty())
+    return Invalid("send both Lakegate-Producer and Lakegate-Sequence, or neither");
+  if (!producer.empty()) {
+    LG_TRY(CheckId("Lakegate-Producer", producer));
+    const int64_t number = ParseInteger(sequence).value_or(0);
+    if (number < 1)
+      return Invalid("Lakegate-Sequence must be a whole number from 1, not '{}'",
+                     Excerpt(sequence));
+    return Sender{std::string(producer), number};
+  }
+  if (idempotency_key.empty()) return Sender();
+  LG_TRY(CheckId("Idempotency-Key", idempotency_key));
+  return Sender{kKeyPrefix + std::string(idempotency_key), 1};
+}
+
+Result<bool> IsResend(state::Sql& sql, int64_t table_id, const Sender& sender) {
+  if (sender.producer.empty()) return false;
+  const int64_t expected = LG_TRY(LastSequence(sql, table_id, sender.producer)) + 1;
+  if (sender.sequence <= expected) return sender.sequence < expected;
+  return Fail(ErrorKind::kConflict,
+              "producer '{}' sent sequence {}, which leaves a gap; expected {}", sender.producer,
+              sender.sequence, expected);
+}
+
+Result<Acknowledgement> AcknowledgeAgain(state::Sql& sql, int64_t table_id, const Sender& sender,
+                                         std::string_view body_hash) {
+  const auto receipt = LG_TRY(FindReceipt(sql, table_id, sender.producer, sender.sequence));
+  // Too old to compare, or to know its rows.
+  if (!receipt)
+    return Acknowledgement{0, true, table_id, LG_TRY(WaitingRange(sql, table_id)).second};
+  if (receipt->body_hash == body_hash)
+    return Acknowledgement{receipt->rows, true, table_id, receipt->ticket};
+  if (sender.producer.starts_with(kKeyPrefix)) {
+    return Fail(ErrorKind::kConflict, "the Idempotency-Key '{}' was used for another body",
+                sender.producer.substr(1));
+  }
+  return Fail(ErrorKind::kConflict, "producer '{}' used sequence {} for another body; expected {}",
+              sender.producer, sender.sequence,
+              LG_TRY(LastSequence(sql, table_id, sender.producer)) + 1);
+}
+
+}  // namespace lakegate::ingest

@@ -1,0 +1,158 @@
+#include "service/commits.h"
+
+#include "ingest/publisher.h"
+#include "ingest/stager.h"
+
+namespace lakegate::service {
+namespace {
+
+using commit::TablePtr;
+
+constexpr int64_t kDrainWaitMs = 30 * kSecondMs;
+constexpr int64_t kPublishBeforeTurnMs = 5 * kSecondMs;
+constexpr size_t kMaxTablesPerTransaction = 100;
+
+// A failure may be told only when it is certain that the commit is not in the table.
+std::unexpected<Error> Unsure(const Error& error) {
+  return Fail(ErrorKind::kUnknownOutcome, "cannot tell whether the commit has landed: {}",
+              error.message);
+}
+
+}  // namespace
+
+Result<bool> Commits::HaveLanded(std::span<const Target> targets) {
+  for (const auto& [table, request] : targets) {
+    // They land together, so one is proof for all.
+    if (!request->snapshot_id()) continue;
+    Result<bool> landed = request->HasLanded(committer_.env(), *table);
+    return FailedWith(landed, ErrorKind::kUnavailable) ? Unsure(landed.error()) : landed;
+  }
+  return false;
+}
+
+// Rows that were acknowledged before a delete began must not turn up after it.
+Result<bool> Commits::MustFollowStagedRows(const Target& target) {
+  using enum commit::Request::Reach;
+  const commit::Request::Reach reach = target.request->reach();
+  if (reach == kKeepsRows) return false;
+  // They were published before its turn.
+  const std::optional<int64_t> holder = committer_.TurnsOf(target.table->id)->Holder();
+  if (holder && holder == target.request->claim()) return false;
+  return reach == kSweepsRows ? true : publisher_.HasRowsThatALoadMissed(target.table->id);
+}
+
+Result<TablePtr> Commits::Land(std::span<const Target> targets, const Client& client,
+                               const state::Step& also) {
+  for (const auto& [table, request] : targets) LG_TRY(request->Prepare(committer_.env(), *table));
+  std::vector<std::shared_ptr<void>> pauses;
+  std::map<int64_t, commit::Change> changes;
+  for (const Target& target : targets) {
+    const int64_t id = target.table->id;
+    const bool may_strand = target.request->MayStrandRows(target.table->metadata);
+    if (may_strand || LG_TRY(MustFollowStagedRows(target)))
+      LG_TRY(publisher_.PublishAll(id, kDrainWaitMs));
+    if (may_strand) {
+      // Most were published above, so producers wait only for the few that came meanwhile.
+      pauses.push_back(stager_.Pause(id));
+      LG_TRY(publisher_.PublishAll(id, kDrainWaitMs));
+    }
+    const bool takes_step = also && &target == &targets.front();
+    const auto apply = [&target, &also, takes_step](commit::Draft& draft) {
+      if (takes_step) draft.Require(also);
+      return target.request->Apply(draft);
+    };
+    changes[id] = {apply, client.is_gone, target.request->claim()};
+  }
+  const int64_t first = targets[0].table->id;
+  if (changes.size() == 1) return committer_.Commit(first, changes[first]);
+  LG_TRY(committer_.CommitTogether(changes));
+  return targets[0].table;
+}
+
+void Commits::GrantTurn(const Target& target) {
+  const commit::TableVersion& table = *target.table;
+  const std::optional<int64_t> claim = target.request->claim();
+  if (!claim || table.settings.turn_ms == 0 || table.settings.rebase == commit::RebaseMode::kOff)
+    return;
+  committer_.TurnsOf(table.id)->Grant(*claim, table.settings.turn_ms, [&] {
+    // If this fails the rows stay staged, and land after the turn.
+    std::ignore = publisher_.PublishAll(table.id, kPublishBeforeTurnMs);
+  });
+}
+
+Result<TablePtr> Commits::Run(std::span<const Target> targets, const Client& client,
+                              const state::Step& also) {
+  const auto with_snapshot = std::ranges::find_if(
+      targets, [](const Target& t) { return t.request->snapshot_id().has_value(); });
+  if (with_snapshot == targets.end() && !targets[0].request->claim())
+    return Land(targets, client, also);
+
+  const Target& lead = with_snapshot == targets.end() ? targets[0] : *with_snapshot;
+  const auto resends = in_flight_.Hold(*lead.request->claim());
+  std::unique_lock lock(*resends);
+  if (!LG_TRY(HaveLanded(targets))) {
+    Result<TablePtr> landed = Land(targets, client, also);
+    // Another process may have taken a resend, and an unknown outcome may be known by now.
+    if (landed || !LG_TRY(HaveLanded(targets))) {
+      lock.unlock();
+      if (FailedWith(landed, ErrorKind::kConflict) && client.retries && targets.size() == 1)
+        GrantTurn(lead);
+      return landed;
+    }
+  }
+  Result<TablePtr> head = committer_.Head(targets[0].table->id);
+  return head ? head : Unsure(head.error());
+}
+
+Result<TablePtr> Commits::Create(TableCommit& commit, const state::Step& also) {
+  const auto resends = in_flight_.Hold(commit.request.snapshot_id().value_or(0));
+  const std::lock_guard lock(*resends);
+  const Result<TablePtr> existing = tables_.Load(commit.name);
+  if (existing) {
+    const Result<bool> landed = commit.request.HasLanded(committer_.env(), **existing);
+    if (FailedWith(landed, ErrorKind::kUnavailable)) return Unsure(landed.error());
+    if (landed.value_or(false)) return existing;
+  } else if (existing.error().kind != ErrorKind::kNoSuchTable) {
+    return Unsure(existing.error());
+  } else {
+    LG_TRY(commit.request.Prepare(committer_.env(), {}));
+    Result<TablePtr> created = tables_.CreateFrom(commit.name, commit.request, also);
+    if (!FailedWith(created, ErrorKind::kAlreadyExists) || !tables_.Load(commit.name))
+      return created;
+  }
+  return Fail(ErrorKind::kConflict, "Requirement failed: table already exists");
+}
+
+Result<TablePtr> Commits::Commit(TableCommit& commit, const Client& client,
+                                 const state::Step& also) {
+  if (commit.request.creates_table()) return Create(commit, also);
+  const Result<TablePtr> table = tables_.Load(commit.name);
+  // This may be the resend of a commit that has landed.
+  if (FailedWith(table, ErrorKind::kUnavailable)) return Unsure(table.error());
+  return Run(std::array{Target{LG_TRY(table), &commit.request}}, client, also);
+}
+
+Status Commits::CommitTogether(std::span<TableCommit> commits, const Client& client,
+                               const state::Step& also) {
+  if (commits.empty()) return {};
+  if (commits.size() == 1) return Commit(commits[0], client, also).transform([](const auto&) {});
+  if (commits.size() > kMaxTablesPerTransaction) {
+    return Fail(ErrorKind::kTooLarge, "a transaction may change at most {} tables",
+                kMaxTablesPerTransaction);
+  }
+  std::vector<Target> targets;
+  for (TableCommit& commit : commits) {
+    if (commit.request.creates_table())
+      return Invalid("create {} in a commit of its own", ToString(commit.name));
+    const Result<TablePtr> table = tables_.Load(commit.name);
+    if (FailedWith(table, ErrorKind::kUnavailable)) return Unsure(table.error());
+    targets.push_back({LG_TRY(table), &commit.request});
+  }
+  const auto id = [](const Target& target) { return target.table->id; };
+  std::ranges::sort(targets, {}, id);
+  if (std::ranges::adjacent_find(targets, {}, id) != targets.end())
+    return Invalid("a transaction names a table twice");
+  return Run(targets, client, also).transform([](const auto&) {});
+}
+
+}  // namespace lakegate::service

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <span>
+#include <utility>
+
+#include "base/registry.h"
+#include "catalog/tables.h"
+#include "commit/engine/request.h"
+
+namespace lakegate::ingest {
+class Publisher;
+class Stager;
+}  // namespace lakegate::ingest
+
+namespace lakegate::service {
+
+struct TableCommit {
+  catalog::TableName name;
+  commit::Request request;
+};
+
+struct Client {
+  std::function<bool()> is_gone;
+  // Whether it reloads and tries again after a conflict, so that a turn at the head is of use.
+  bool retries = false;
+};
+
+// Engines' commits, ordered against the gateway's staged rows. One that has landed succeeds
+// however often it is sent again. Each `also` runs in the commit's transaction, and may be null.
+class Commits {
+ public:
+  Commits(commit::Committer& committer, catalog::Tables& tables, ingest::Stager& stager,
+          ingest::Publisher& publisher)
+      : committer_(committer), tables_(tables), stager_(stager), publisher_(publisher) {}
+
+  Result<commit::TablePtr> Commit(TableCommit& commit, const Client& client,
+                                  const state::Step& also);
+
+  // All or nothing.
+  Status CommitTogether(std::span<TableCommit> commits, const Client& client,
+                        const state::Step& also);
+
+ private:
+  struct Target {
+    commit::TablePtr table;
+    commit::Request* request;
+  };
+
+  Result<commit::TablePtr> Create(TableCommit& commit, const state::Step& also);
+  // Gives the new version of the first target. Requires targets in order of id.
+  Result<commit::TablePtr> Run(std::span<const Target> targets, const Client& client,
+                               const state::Step& also);
+  Result<commit::TablePtr> Land(std::span<const Target> targets, const Client& client,
+                                const state::Step& also);
+  Result<bool> HaveLanded(std::span<const Target> targets);
+  Result<bool> MustFollowStagedRows(const Target& target);
+  void GrantTurn(const Target& target);
+
+  commit::Committer& committer_;
+  catalog::Tables& tables_;
+  ingest::Stager& stager_;
+  ingest::Publisher& publisher_;
+  // By first snapshot id: a resend waits for its original.
+  Registry<int64_t, std::mutex> in_flight_;
+};
+
+}  // namespace lakegate::service

@@ -1,0 +1,94 @@
+#include "service/data_folder.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <filesystem>
+
+#include "state/sqlite.h"
+#include "storage/local_store.h"
+#include "storage/uri.h"
+
+namespace lakegate::service {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFileScheme = "file://";
+constexpr int64_t kMinMemoryBytes = 64 * kMiB;
+
+// Gives the absolute path of a folder or file:// URI, as it was spelt.
+Result<std::string> MakeFolder(const std::string& location) {
+  std::error_code error;
+  const bool is_uri = location.contains(":/");
+  const std::string uri =
+      storage::CanonicalUri(is_uri ? location : fs::absolute(location, error).string());
+  if (!uri.starts_with("file:///"))
+    return Invalid("'{}' must be a local folder other than the root", location);
+  const std::string path = uri.substr(kFileScheme.size());
+  std::vector<fs::path> made;
+  for (fs::path folder = path; !fs::exists(folder, error) && !error; folder = folder.parent_path())
+    made.push_back(folder);
+  fs::create_directories(path, error);
+  if (error) return Invalid("cannot make the folder {}: {}", path, error.message());
+  for (const fs::path& folder : made) {
+    const FileDescriptor parent(open(folder.parent_path().c_str(), O_RDONLY | O_CLOEXEC));
+    if (parent) fsync(parent.get());
+  }
+  return path;
+}
+
+std::string RealPath(const std::string& path) {
+  std::error_code error;
+  const fs::path real = fs::canonical(path, error);
+  return error ? path : real.string();
+}
+
+Result<FileDescriptor> Lock(const std::string& data_directory) {
+  const std::string path = data_directory + "/state/lock";
+  FileDescriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (file && flock(file.get(), LOCK_EX | LOCK_NB) == 0) return file;
+  if (errno == EWOULDBLOCK)
+    return Invalid("another server is using {}; stop it, or choose another --data", data_directory);
+  return Fail(ErrorKind::kUnavailable, "cannot lock {}: {}", path, ErrnoText(errno));
+}
+
+}  // namespace
+
+Result<DataFolder> DataFolder::Open(const Options& options, bool exclusive) {
+  if (options.memory_limit_bytes < kMinMemoryBytes)
+    return Invalid("--memory-limit must be at least {}", FormatSize(kMinMemoryBytes));
+  DataFolder folder;
+  folder.options = options;
+  const std::string data = folder.options.data_directory =
+      LG_TRY(MakeFolder(options.data_directory));
+  const std::string state = LG_TRY(MakeFolder(data + "/state"));
+  if (exclusive) folder.lock = LG_TRY(Lock(data));
+  LG_TRY(MakeFolder(SpoolDirectory(folder.options)));
+
+  const std::string warehouse =
+      LG_TRY(MakeFolder(options.warehouse.empty() ? data + "/warehouse" : options.warehouse));
+  if (warehouse.find_first_of("#?") != std::string::npos) {
+    return Invalid("the warehouse {} holds # or ?, at which Iceberg clients cut a location",
+                   warehouse);
+  }
+  folder.options.warehouse = std::string(kFileScheme) + warehouse;
+  storage::LocalStoreOptions store{.roots = {warehouse},
+                                   .write_delay_ms = options.storage_write_delay_ms};
+  for (std::string& location : folder.options.allowed_locations)
+    store.roots.push_back(location = LG_TRY(MakeFolder(location)));
+  // The state may lie beneath a root, also by way of a link above that root.
+  const std::string real_state = RealPath(state);
+  for (const std::string& root : store.roots) {
+    const std::string real_root = RealPath(root);
+    if (storage::IsWithin(real_root, real_state))
+      return Invalid("{} lies inside the server's state", root);
+    if (storage::IsWithin(real_state, real_root))
+      store.excluded.push_back(root + real_state.substr(real_root.size()));
+  }
+  folder.store = LG_TRY(storage::OpenLocalStore(store));
+  folder.database = LG_TRY(state::OpenSqlite(state + "/lakegate.db"));
+  return folder;
+}
+
+}  // namespace lakegate::service

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/file_descriptor.h"
+#include "service/options.h"
+#include "state/database.h"
+#include "storage/object_store.h"
+
+namespace lakegate::service {
+
+// <data>/state holds the database and the server's lock, and <data>/spool unnamed temporary files.
+struct DataFolder {
+  // Makes the folders that are missing. `exclusive` refuses a folder that a server has open.
+  static Result<DataFolder> Open(const Options& options, bool exclusive);
+
+  static std::string SpoolDirectory(const Options& options) {
+    return options.data_directory + "/spool";
+  }
+
+  Options options;  // With absolute locations.
+  FileDescriptor lock;
+  std::unique_ptr<storage::ObjectStore> store;
+  std::unique_ptr<state::Database> database;
+};
+
+}  // namespace lakegate::service

@@ -1,0 +1,50 @@
+#include "service/idempotency.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/text.h"
+#include "state/replies.h"
+
+namespace lakegate::service {
+namespace {
+
+constexpr int64_t kKeptMs = 35 * kMinuteMs;
+constexpr size_t kMaxKeyBytes = 255;
+
+bool IsFinal(ErrorKind kind) { return kind <= ErrorKind::kConflict; }
+
+}  // namespace
+
+Result<bool> Idempotency::RunOnce(std::string_view key, std::string_view request,
+                                  const std::function<Status(const state::Step&)>& work) {
+  if (key.size() > kMaxKeyBytes || Printable(key) != key) {
+    return Invalid("Idempotency-Key must be printable text of at most {} bytes", kMaxKeyBytes);
+  }
+  const auto same_key = in_flight_.Hold(std::string(key));
+  const std::lock_guard lock(*same_key);
+  state::Reply reply{std::format("{:x}", XXH3_64bits(request.data(), request.size()))};
+  const auto earlier = env_.database.Read([&](state::Sql& sql) { return FindReply(sql, key); });
+  if (!earlier)
+    return Fail(ErrorKind::kUnknownOutcome, "cannot look up the Idempotency-Key: {}",
+                earlier.error().message);
+  if (*earlier) {
+    if ((*earlier)->request_hash != reply.request_hash) {
+      return Fail(ErrorKind::kUnprocessable,
+                  "the Idempotency-Key '{}' was used for another request", key);
+    }
+    return (*earlier)->outcome.transform([] { return false; });
+  }
+  const auto record = [&](state::Sql& sql) {
+    return RecordReply(sql, key, reply, env_.clock.NowMs(), kKeptMs);
+  };
+  const Status outcome = work(record);
+  if (!outcome && IsFinal(outcome.error().kind)) {
+    reply.outcome = outcome;
+    // If this is lost, a resend is judged afresh.
+    std::ignore = env_.database.Write(record);
+  }
+  return outcome.transform([] { return true; });
+}
+
+}  // namespace lakegate::service

@@ -1,0 +1,117 @@
+#include "service/lake.h"
+
+#include "base/log.h"
+#include "ingest/gateway.h"
+#include "service/commits.h"
+#include "service/data_folder.h"
+#include "service/idempotency.h"
+#include "state/staging.h"
+
+namespace lakegate::service {
+namespace {
+
+// One for each file of a full commit group, so that a group costs one round trip to storage.
+constexpr int kIoThreads = 72;
+constexpr int64_t kMaxCacheBytes = 64 * kMiB;
+constexpr auto kTick = std::chrono::milliseconds(250);
+constexpr int kTicksPerSweep = 240;
+constexpr int64_t kDrainWaitMs = 60 * kSecondMs;
+
+}  // namespace
+
+struct Lake::Owned {
+  DataFolder folder;
+  SystemClock clock;
+  Random random;
+};
+
+// Of the memory limit, the gateway takes a half less the publisher's eighth. Scans and maintenance
+// take up to a quarter each, and each cache a sixteenth.
+struct Lake::Parts {
+  Parts(const Foundation& base, Options given)
+      : options(std::move(given)),
+        sixteenth(options.memory_limit_bytes / 16),
+        manifests(base.store, std::min(sixteenth, kMaxCacheBytes)),
+        env{base.store, base.database, base.clock, base.random, manifests, io} {}
+
+  void RunTicks(const std::stop_token& stop) {
+    std::mutex mutex;
+    std::condition_variable_any never;
+    std::unique_lock lock(mutex);
+    for (int64_t tick = 1; !stop.stop_requested(); ++tick) {
+      Status status = publisher.Tick();
+      if (status && tick % kTicksPerSweep == 0) status = gateway.ForgetIdleSenders();
+      if (!status) LogWarning("{}", status.error().message);
+      never.wait_for(lock, stop, status ? kTick : 20 * kTick, [] { return false; });
+    }
+  }
+
+  const Options options;
+  const int64_t sixteenth;
+  ThreadPool io{"io", kIoThreads};
+  ThreadPool cpu{"cpu", static_cast<int>(std::max(2U, std::thread::hardware_concurrency()))};
+  iceberg::ManifestReader manifests;
+  commit::Environment env;
+  commit::Committer committer{env, sixteenth};
+  catalog::Tables tables{committer, options.warehouse};
+  catalog::Views views{env, options.warehouse};
+  ingest::Publisher publisher{committer, cpu, 2 * sixteenth};
+  ingest::Gateway gateway{committer, tables,        publisher,
+                          cpu,       6 * sixteenth, DataFolder::SpoolDirectory(options)};
+  Commits commits{committer, tables, gateway.stager(), publisher};
+  Idempotency idempotency{env};
+  std::jthread ticks;
+};
+
+Result<std::unique_ptr<Lake>> Lake::Open(const Options& options, Role role) {
+  auto owned = std::make_unique<Owned>(LG_TRY(DataFolder::Open(options, role == Role::kServer)));
+  DataFolder& folder = owned->folder;
+  auto lake = std::make_unique<Lake>(
+      Foundation{*folder.store, *folder.database, owned->clock, owned->random}, folder.options);
+  lake->owned_ = std::move(owned);
+  if (role == Role::kServer)
+    lake->parts_->ticks = std::jthread(
+        [parts = lake->parts_.get()](const std::stop_token& stop) { parts->RunTicks(stop); });
+  return lake;
+}
+
+Lake::Lake(const Foundation& foundation, Options options)
+    : parts_(std::make_unique<Parts>(foundation, std::move(options))) {}
+Lake::~Lake() = default;
+
+const Options& Lake::options() const { return parts_->options; }
+commit::Environment& Lake::env() { return parts_->env; }
+commit::Committer& Lake::committer() { return parts_->committer; }
+catalog::Tables& Lake::tables() { return parts_->tables; }
+catalog::Views& Lake::views() { return parts_->views; }
+ingest::Gateway& Lake::gateway() { return parts_->gateway; }
+ingest::Publisher& Lake::publisher() { return parts_->publisher; }
+Commits& Lake::commits() { return parts_->commits; }
+Idempotency& Lake::idempotency() { return parts_->idempotency; }
+
+Result<commit::TablePtr> Lake::Load(const catalog::TableName& name) {
+  const commit::TablePtr table = LG_TRY(tables().Load(name));
+  publisher().PublishForLoad(*table);
+  // Again even if nothing was staged: a run may have ended between the two looks.
+  return committer().Head(table->id);
+}
+
+Status Lake::Drop(const catalog::TableName& name, bool purge, const state::Step& also) {
+  const int64_t id = LG_TRY(env().database.Read([&](state::Sql& sql) {
+                       return Find(sql, name, catalog::Kind::kTable);
+                     })).id;
+  const auto pause = gateway().stager().Pause(id);
+  if (!purge) LG_TRY(publisher().PublishAll(id, kDrainWaitMs));
+  return tables().Drop(id, purge, also);
+}
+
+Status Lake::Drain() {
+  Status status;
+  for (const state::Backlog& backlog : LG_TRY(env().database.Read(state::ListBacklogs))) {
+    Status published = publisher().PublishAll(backlog.table_id, kDrainWaitMs);
+    if (status) status = std::move(published);
+  }
+  return status;
+}
+
+}  // namespace lakegate::service

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/units.h"
+
+namespace lakegate::service {
+
+struct Options {
+  // Holds the state database and temporary files. Made if missing.
+  std::string data_directory = "lakegate-data";
+  // A folder or a file:// URI. Empty means <data_directory>/warehouse.
+  std::string warehouse;
+  // Where tables may live or keep files besides the warehouse.
+  std::vector<std::string> allowed_locations;
+  int64_t memory_limit_bytes = 2 * kGiB;
+  // Added to every write, to imitate an object store in benchmarks.
+  int64_t storage_write_delay_ms = 0;
+  // False leaves compaction and the like to a separate worker.
+  bool run_maintenance = true;
+};
+
+}  // namespace lakegate::service
