@@ -6,6 +6,7 @@ namespace lakegate::cli {
 
 // main.cc lists these in the order of the help.
 Command ServeCommand();
+Command WorkerCommand();
 Command IngestCommand();
 Command CreateCommand();
 Command SetCommand();

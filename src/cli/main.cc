@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "cli/maintenance_commands.h"
 #include "cli/program.h"
 #include "cli/read_commands.h"
 
@@ -21,6 +22,9 @@ int main(int argc, char** argv) {
                             RollbackCommand(),
                             ReplayCommand(),
                             DropCommand(),
+                            MaintainCommand(),
+                            VerifyCommand(),
+                            WorkerCommand(),
                         }};
   return Run(program, {argv, static_cast<size_t>(argc)});
 }

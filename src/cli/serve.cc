@@ -9,12 +9,14 @@
 #include "api/flight/server.h"
 #include "api/http/router.h"
 #include "api/http/server.h"
+#include "api/maintenance_routes.h"
 #include "api/read_routes.h"
 #include "api/routes.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "service/lake.h"
+#include "service/maintenance.h"
 #include "service/options.h"
 #include "service/reads.h"
 
@@ -77,6 +79,7 @@ Result<service::Options> ReadOptions(const Arguments& arguments) {
   }
   options.memory_limit_bytes = LG_TRY(arguments.SizeBytes("--memory-limit"));
   options.storage_write_delay_ms = LG_TRY(arguments.DurationMs("--storage-write-delay"));
+  if (!arguments.Has("--maintenance")) return options;
   const std::string maintenance = arguments.Text("--maintenance");
   if (maintenance != "on" && maintenance != "off") {
     return Invalid("--maintenance is on or off, not '{}'", Excerpt(maintenance));
@@ -149,18 +152,35 @@ Status Serve(const Arguments& arguments) {
   // leaves no folder behind.
   std::unique_ptr<service::Lake> lake;
   std::optional<service::Reads> reads;
+  std::optional<service::Maintenance> maintenance;
   api::Router router;
   const auto server = LG_TRY(api::Server::Listen(arguments.Text("--listen"), limits));
   lake = LG_TRY(service::Lake::Open(options));
+  api::AddMaintenanceRoutes(router, *lake, maintenance.emplace(*lake));
   api::AddRoutes(router, *lake);
   api::AddReadRoutes(router, reads.emplace(*lake));
   auto flight = LG_TRY(StartFlight(arguments.Text("--flight-listen"), *reads));
   server->Start(router);
+  maintenance->Start();
   PrintWelcome(server->url(), flight.get(), lake->options());
 
   stop.Wait();
   flight.reset();
+  maintenance->Stop();
   return Drain(*server, *lake);
+}
+
+Status Work(const Arguments& arguments) {
+  const service::Options options = LG_TRY(ReadOptions(arguments));
+  StopSignal stop;
+  std::signal(SIGXFSZ, SIG_IGN);
+  RaiseOpenFileLimit();
+  const auto lake = LG_TRY(service::Lake::Open(options, service::Lake::Role::kWorker));
+  service::Maintenance maintenance(*lake, service::Lake::Role::kWorker);
+  maintenance.Start();
+  LogInfo("maintaining the tables of {}", lake->options().data_directory);
+  stop.Wait();
+  return {};
 }
 
 }  // namespace
@@ -183,6 +203,15 @@ Command ServeCommand() {
       {"--storage-write-delay", "TIME", "Added to each write, to imitate an object store", "0ms"}};
   for (Parameter& parameter : parameters) parameter.setting = true;
   return {"serve", "Run the server", std::move(parameters), Serve};
+}
+
+Command WorkerCommand() {
+  std::vector<Parameter> parameters = ServeCommand().parameters;
+  std::erase_if(parameters, [](const Parameter& parameter) {
+    return parameter.name.ends_with("listen") || parameter.name == "--maintenance";
+  });
+  return {"worker", "Maintain a server's tables in a separate process", std::move(parameters),
+          Work};
 }
 
 }  // namespace lakegate::cli

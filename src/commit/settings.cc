@@ -50,6 +50,12 @@ Status SetOurs(Settings& s, std::string_view key, std::string_view text) {
   if (key == "snapshots.max") return Assign(s.snapshots_max, ParsePositive(text));
   if (key == "snapshots.min-age") return Assign(s.snapshots_min_age_ms, ParseDurationMs(text));
   if (key == "files.delete-after") return Assign(s.delete_after_ms, ParseDurationMs(text));
+  if (key == "compaction.min-files") return Assign(s.compaction_min_files, ParsePositive(text));
+  if (key == "compaction.min-age") return Assign(s.compaction_min_age_ms, ParseDurationMs(text));
+  if (key == "compaction.quiet-period") {
+    return Assign(s.compaction_quiet_period_ms, ParseDurationMs(text));
+  }
+  if (key == "compaction.z-order") return Assign(s.z_order, Result<std::string_view>(Trim(text)));
   if (key == "partitions.max-age") return Assign(s.partitions_max_age_ms, ParseDurationMs(text));
   if (key == "partitions.max-count") return Assign(s.partitions_max_count, ParsePositive(text));
   if (key == "partitions.max-bytes") return Assign(s.partitions_max_bytes, ParseSizeBytes(text));

@@ -43,6 +43,10 @@ struct Settings {
   bool delete_metadata_after_commit = false;
 
   int64_t target_file_bytes = 512 * kMiB;
+  int64_t compaction_min_files = 10;
+  int64_t compaction_min_age_ms = kMinuteMs;
+  int64_t compaction_quiet_period_ms = kHourMs;
+  std::string z_order;
   std::optional<int64_t> partitions_max_age_ms;
   std::optional<int64_t> partitions_max_count;
   std::optional<int64_t> partitions_max_bytes;

@@ -64,6 +64,17 @@ constexpr const char* kVersion1[] = {
     R"(CREATE TABLE purges (
          table_id BIGINT PRIMARY KEY, location TEXT NOT NULL, metadata_location TEXT NOT NULL,
          dropped_ms BIGINT NOT NULL))",
+
+    R"(CREATE TABLE jobs (
+         id BIGINT PRIMARY KEY, table_id BIGINT NOT NULL REFERENCES entries ON DELETE CASCADE,
+         task TEXT NOT NULL, parameters TEXT NOT NULL, automatic BIGINT NOT NULL,
+         created_ms BIGINT NOT NULL, status BIGINT NOT NULL DEFAULT 0,
+         runner BIGINT NOT NULL DEFAULT 0, updated_ms BIGINT NOT NULL,
+         attempts BIGINT NOT NULL DEFAULT 0, for_server BIGINT NOT NULL DEFAULT 0,
+         instant_ms BIGINT NOT NULL DEFAULT 0, progress TEXT NOT NULL DEFAULT '',
+         error_kind BIGINT, error TEXT))",
+    "CREATE INDEX jobs_by_table ON jobs (table_id, id)",
+    "CREATE INDEX jobs_by_status ON jobs (status)",
 };
 
 // A released version never changes: add another.

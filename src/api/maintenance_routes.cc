@@ -1,0 +1,80 @@
+#include "api/maintenance_routes.h"
+
+#include "base/text.h"
+#include "service/describe.h"
+
+namespace lakegate::api {
+namespace {
+
+using catalog::TableName;
+using service::Maintenance;
+
+constexpr int kAccepted = 202;
+// So that a client which follows a long job can tell it from a dead connection.
+constexpr int64_t kMaxPollMs = kMinuteMs;
+
+Result<TableName> TableOf(const Request& request) {
+  return catalog::ParseTableName(request.parameters.at("table"));
+}
+
+Result<bool> TakeSwitch(StringMap& query, const std::string& name) {
+  const auto value = query.extract(name);
+  if (!value || value.mapped() == "false") return false;
+  if (value.mapped() == "true") return true;
+  return Invalid("{} is true or false, not '{}'", name, Excerpt(value.mapped()));
+}
+
+Result<Response> Await(Maintenance& maintenance, const Request& request, int64_t job_id,
+                       Deadline deadline) {
+  const TableName name = LG_TRY(TableOf(request));
+  return JsonResponse(LG_TRY(maintenance.Await(
+      name, job_id, [&] { return HasPassed(deadline) || request.IsAbandoned(); })));
+}
+
+Result<Response> StartTask(Maintenance& maintenance, const Request& request) {
+  const TableName name = LG_TRY(TableOf(request));
+  const std::string& task = request.parameters.at("task");
+  StringMap parameters = request.query;
+  const bool waits = LG_TRY(TakeSwitch(parameters, "wait"));
+  if (LG_TRY(TakeSwitch(parameters, "dry-run"))) {
+    return JsonResponse(LG_TRY(maintenance.DryRun(name, task, parameters)));
+  }
+  const Json job = LG_TRY(maintenance.Submit(name, task, parameters));
+  if (!waits) return JsonResponse(job, kAccepted);
+  return Await(maintenance, request, LG_TRY(Get<int64_t>(job, "job")), Deadline::max());
+}
+
+Result<Response> GetJob(Maintenance& maintenance, const Request& request) {
+  const std::string& text = request.parameters.at("job");
+  const std::optional<int64_t> job_id = ParseInteger(text);
+  if (!job_id) return Invalid("'{}' is not a job's number", Excerpt(text));
+  StringMap query = request.query;
+  const bool waits = LG_TRY(TakeSwitch(query, "wait"));
+  if (!query.empty()) return Invalid("there is no parameter '{}'", Excerpt(query.begin()->first));
+  if (waits) return Await(maintenance, request, *job_id, DeadlineIn(kMaxPollMs));
+  return JsonResponse(LG_TRY(maintenance.Job(LG_TRY(TableOf(request)), *job_id)));
+}
+
+}  // namespace
+
+void AddMaintenanceRoutes(Router& router, service::Lake& lake, Maintenance& maintenance) {
+  const std::string table = "/api/v1/tables/{table}";
+  router.Add("POST", table + "/maintenance/{task}",
+             [&](const Request& request) { return StartTask(maintenance, request); });
+  router.Add("GET", table + "/jobs/{job}",
+             [&](const Request& request) { return GetJob(maintenance, request); });
+  router.Add("GET", table + "/jobs", [&](const Request& request) -> Result<Response> {
+    return JsonResponse(LG_TRY(maintenance.Jobs(LG_TRY(TableOf(request)))));
+  });
+  router.Add("GET", table + "/verify", [&](const Request& request) -> Result<Response> {
+    return JsonResponse(LG_TRY(maintenance.Verify(LG_TRY(TableOf(request)))));
+  });
+  router.Add("GET", table, [&](const Request& request) -> Result<Response> {
+    const TableName name = LG_TRY(TableOf(request));
+    Json description = LG_TRY(service::Describe(lake, name));
+    description["maintenance"] = LG_TRY(maintenance.Health(name));
+    return JsonResponse(description);
+  });
+}
+
+}  // namespace lakegate::api

@@ -1,0 +1,87 @@
+#include "cli/maintenance_commands.h"
+
+#include "api/http/message.h"
+#include "cli/output.h"
+#include "cli/remote_table.h"
+
+namespace lakegate::cli {
+namespace {
+
+constexpr const char* kTaskFlags[] = {"--where", "--z-order", "--older-than", "--retain-last"};
+
+void PrintJob(const Json& job) {
+  const std::string task = job.value("task", "");
+  const std::string status = job.value("status", "");
+  if (status == "dry-run") {
+    PrintLine(std::format("Dry run of {}; nothing was changed", task));
+  } else {
+    PrintLine(std::format("Job {}, {}: {}", job.value("job", int64_t{0}), task, status));
+  }
+  if (const Json* result = Member(job, "result"); result != nullptr && !result->empty()) {
+    PrintRows(Flatten(*result), "  ");
+  }
+}
+
+Status Maintain(const Arguments& arguments) {
+  RemoteTable table = LG_TRY(RemoteTable::From(arguments));
+  const bool dry_run = arguments.Has("--dry-run");
+  StringMap query = {{"dry-run", dry_run ? "true" : "false"}};
+  for (const std::string_view flag : kTaskFlags) {
+    if (arguments.Has(flag)) query.emplace(flag.substr(2), arguments.Text(flag));
+  }
+  const std::string path =
+      table.GatewayPath("/maintenance/" + api::PercentEncode(arguments.Text("TASK")));
+  Json job = LG_TRY(table.client.Post(path, Json::object(), query));
+  // Apart from the start, so that waiting through a restart begins no second job.
+  while (!dry_run && !arguments.Has("--no-wait") && job.value("status", "") != "done") {
+    const int64_t id = LG_TRY(Get<int64_t>(job, "job"));
+    job = LG_TRY(
+        table.client.Get(table.GatewayPath(std::format("/jobs/{}", id)), {{"wait", "true"}}));
+  }
+  arguments.Has("--json") ? PrintJson(job) : PrintJob(job);
+  return {};
+}
+
+Status Verify(const Arguments& arguments) {
+  RemoteTable table = LG_TRY(RemoteTable::From(arguments));
+  const Json report = LG_TRY(table.client.Get(table.GatewayPath("/verify")));
+  const Json& problems = *LG_TRY(GetArray(report, "problems"));
+  const auto count = [&](const char* key) { return Get<int64_t>(report, key).value_or(0); };
+  if (arguments.Has("--json")) {
+    PrintJson(report);
+  } else {
+    PrintLine(std::format("Checked {}, {} and {}", CountOf(count("snapshots"), "snapshot"),
+                          CountOf(count("manifests"), "manifest"),
+                          CountOf(count("files"), "file")));
+    for (const Json& problem : problems) {
+      PrintLine(std::format("{}: {}", problem.value("file", ""), problem.value("problem", "")));
+    }
+  }
+  if (problems.empty()) return {};
+  return Fail(ErrorKind::kCorrupt, "{} has {}", table.text,
+              CountOf(std::ssize(problems) + count("more-problems"), "problem"));
+}
+
+}  // namespace
+
+Command MaintainCommand() {
+  return {"maintain", "Compact, cluster or clean a table now",
+          WithTableAndClientFlags(
+              {{"TASK", "",
+                "compact, cluster, expire-snapshots, expire-partitions, rewrite-manifests or "
+                "remove-orphans"},
+               {"--dry-run", "", "Only say what it would do"},
+               {"--no-wait", "", "Return once the job is queued"},
+               {"--where", "FILTER", "compact, cluster: only files that may hold matching rows"},
+               {"--z-order", "COLUMNS", "cluster: by these columns instead of the sort order"},
+               {"--older-than", "TIME", "expire-snapshots, remove-orphans: spare what is younger"},
+               {"--retain-last", "N", "expire-snapshots: keep this many"}}),
+          Maintain, "lakegate maintain demo.events compact --dry-run"};
+}
+
+Command VerifyCommand() {
+  return {"verify", "Check that a table's files exist and agree with its manifests",
+          WithTableAndClientFlags(), Verify};
+}
+
+}  // namespace lakegate::cli

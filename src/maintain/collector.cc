@@ -1,0 +1,279 @@
+#include "maintain/collector.h"
+
+#include "base/log.h"
+#include "maintain/fence.h"
+#include "maintain/reach.h"
+#include "state/files.h"
+#include "storage/uri.h"
+
+namespace lakegate::maintain {
+namespace {
+
+using commit::TablePtr;
+using state::RetiredSnapshot;
+using state::Sql;
+
+constexpr int64_t kMinPauseMs = kSecondMs;
+constexpr int64_t kMaxPauseMs = 30 * kSecondMs;
+constexpr int64_t kRetryDeletionMs = 10 * kMinuteMs;
+constexpr int64_t kWriteJobLifetimeMs = kDayMs;
+constexpr int64_t kMaxRetiredPerPass = 100'000;
+constexpr int64_t kPurgesPerTick = 100;
+// Rows in one transaction, for which the tables' writers wait.
+constexpr size_t kBatchSize = 256;
+
+// Finds the files that only retired snapshots name, each once.
+class DeathFinder {
+ public:
+  DeathFinder(iceberg::ManifestReader& manifests, const Reach& kept, int64_t grace_ms)
+      : manifests_(manifests), kept_(kept), grace_ms_(grace_ms) {}
+
+  // Give the newest first: a file's grace starts with the last snapshot that had it.
+  Status Add(const RetiredSnapshot& snapshot) {
+    due_ms_ = snapshot.retired_ms + std::min(grace_ms_, INT64_MAX - snapshot.retired_ms);
+    Note(snapshot.manifest_list);
+    const auto list = manifests_.List(snapshot.manifest_list);
+    if (!list) return Tolerate(list.error());
+    for (const iceberg::ManifestFile& manifest : **list) {
+      if (kept_.HasRead(manifest.path) || !seen_manifests_.insert(manifest.path).second) continue;
+      Note(manifest.path);
+      if (const Status added = AddFiles(manifest); !added) LG_TRY(Tolerate(added.error()));
+    }
+    return {};
+  }
+
+  std::vector<std::pair<std::string, int64_t>> Take() { return std::exchange(dead_, {}); }
+
+ private:
+  // An engine that expires snapshots deletes their files itself.
+  static Status Tolerate(const Error& error) {
+    return IsDamage(error) ? Status() : std::unexpected(error);
+  }
+
+  Status AddFiles(const iceberg::ManifestFile& manifest) {
+    if (!manifest.may_have_live_files()) return {};
+    const auto hashes = LG_TRY(manifests_.LiveHashes(manifest));
+    if (std::ranges::all_of(*hashes, [&](uint64_t hash) { return IsSettled(hash); })) return {};
+    const auto entries = LG_TRY(manifests_.RawEntries(manifest));
+    for (const iceberg::ManifestEntry& entry : *entries) {
+      if (entry.is_live()) Note(entry.file.path);
+    }
+    return {};
+  }
+
+  bool IsSettled(uint64_t hash) const { return kept_.ContainsHash(hash) || seen_.contains(hash); }
+
+  void Note(const std::string& path) {
+    const uint64_t hash = iceberg::PathHash(path);
+    if (IsSettled(hash)) return;
+    seen_.insert(hash);
+    dead_.emplace_back(storage::CanonicalUri(path), due_ms_);
+  }
+
+  iceberg::ManifestReader& manifests_;
+  const Reach& kept_;
+  const int64_t grace_ms_;
+  int64_t due_ms_ = 0;
+  std::unordered_set<std::string> seen_manifests_;
+  std::unordered_set<uint64_t> seen_;
+  std::vector<std::pair<std::string, int64_t>> dead_;
+};
+
+// Gives whether none is left over.
+Result<bool> BuryRetired(const Context& context, const commit::TableVersion& head,
+                         const Reach& kept) {
+  auto retired = LG_TRY(context.database().Read([&](Sql& sql) {
+    return ListRetiredSnapshots(sql, head.id, head.metadata.last_updated_ms, kMaxRetiredPerPass);
+  }));
+  const bool is_all = std::ssize(retired) < kMaxRetiredPerPass;
+  // These retired after the head was read.
+  std::erase_if(retired, [&](const auto& s) { return kept.HasRead(s.manifest_list); });
+  std::ranges::reverse(retired);
+  DeathFinder finder(context.manifests, kept, head.settings.delete_after_ms);
+  for (const auto batch : retired | std::views::chunk(kBatchSize)) {
+    LG_TRY(context.CheckRunning());
+    LG_TRY(context.InBackground([&]() -> Status {
+      for (const RetiredSnapshot& snapshot : batch) LG_TRY(finder.Add(snapshot));
+      return {};
+    }));
+    const auto dead = finder.Take();
+    for (const auto files : dead | std::views::chunk(kBatchSize)) {
+      LG_TRY(context.database().Write([&](Sql& sql) -> Status {
+        for (const auto& [uri, due_ms] : files) LG_TRY(RecordDeadFile(sql, head.id, uri, due_ms));
+        return {};
+      }));
+    }
+    LG_TRY(context.database().Write([&](Sql& sql) -> Status {
+      for (const auto& snapshot : batch) LG_TRY(ForgetRetiredSnapshot(sql, head.id, snapshot));
+      return {};
+    }));
+  }
+  return is_all;
+}
+
+// No commit can add a claimed file, so a head that is read now and lacks it will lack it for good.
+Result<std::vector<std::string>> ProveDead(const Context& context, int64_t table_id, Reach& kept,
+                                           std::vector<std::string> claimed) {
+  const TablePtr head = LG_TRY(context.committer.Head(table_id));
+  if (!head->settings.gc_enabled) return Fail(ErrorKind::kConflict, "gc.enabled is false");
+  LG_TRY(context.InBackground([&] { return kept.Add(*head); }));
+  std::erase_if(claimed, [&](const std::string& uri) { return kept.Contains(uri); });
+  const Fence fence =
+      LG_TRY(Fence::Load(context, table_id, storage::CanonicalUri(head->metadata.location),
+                         Fence::Search::kNeighbours));
+  LG_TRY(fence.KeepDeletable(claimed));
+  return claimed;
+}
+
+// Gives the files that storage refused, and sets `status` to the last reason.
+std::set<std::string> DeleteFiles(const Context& context, const std::vector<std::string>& uris,
+                                  Status& status) {
+  std::set<std::string> left(uris.begin(), uris.end());
+  std::ignore = context.InBackground([&]() -> Status {
+    for (const std::string& uri : uris) {
+      Status deleted = context.store().Delete(uri);
+      if (deleted || IsDamage(deleted.error())) left.erase(uri);
+      if (!deleted) status = std::move(deleted);
+    }
+    return {};
+  });
+  return left;
+}
+
+Status DeleteDue(const Context& context, int64_t table_id, Reach& kept, int64_t now_ms) {
+  Status status;
+  while (true) {
+    LG_TRY(context.CheckRunning());
+    const auto claimed = LG_TRY(context.database().Write(
+        [&](Sql& sql) { return ClaimDeadFiles(sql, table_id, now_ms, kBatchSize); }));
+    if (claimed.empty()) return status;
+    const auto dead = ProveDead(context, table_id, kept, claimed);
+    const auto left = dead ? DeleteFiles(context, *dead, status) : std::set<std::string>();
+    // A file that is spared is recorded again when its snapshot retires, or is an orphan later.
+    LG_TRY(context.database().Write([&](Sql& sql) -> Status {
+      for (const std::string& uri : claimed) {
+        LG_TRY(!dead                ? ReleaseDeadFile(sql, uri, now_ms)
+               : left.contains(uri) ? ReleaseDeadFile(sql, uri, now_ms + kRetryDeletionMs)
+                                    : ForgetDeadFile(sql, uri));
+      }
+      return {};
+    }));
+    if (!dead) return std::unexpected(dead.error());
+    if (claimed.size() < kBatchSize) return status;
+  }
+}
+
+Status CollectFrom(const Context& context, const commit::TableVersion& head, int64_t now_ms) {
+  if (!head.settings.gc_enabled) return {};
+  Reach kept(context.manifests);
+  LG_TRY(context.InBackground([&] { return kept.Add(head); }));
+  // A snapshot that has not been looked at may still put off a file's deletion.
+  if (!LG_TRY(BuryRetired(context, head, kept))) return {};
+  return DeleteDue(context, head.id, kept, now_ms);
+}
+
+// In a folder that the table may share, only the files that it names go.
+Status PurgeFiles(const Context& context, const state::Purge& purge) {
+  const auto table = LG_TRY(commit::ReadTableVersion(
+      context.store(), {.id = purge.table_id, .metadata_location = purge.metadata_location}));
+  if (!table.settings.gc_enabled) return Invalid("gc.enabled is false");
+  const bool owns_all = HasOwnFolder(table.metadata);
+  Reach named(context.manifests);
+  if (!owns_all) LG_TRY(named.Add(table, Reach::Damage::kIsSkipped));
+  const Fence fence =
+      LG_TRY(Fence::Load(context, purge.table_id, purge.location, Fence::Search::kAllTables));
+
+  std::vector<std::string> batch;
+  const auto flush = [&]() -> Status {
+    LG_TRY(context.CheckRunning());
+    LG_TRY(fence.KeepDeletable(batch));
+    for (const auto& uri : std::exchange(batch, {})) LG_TRY(context.store().Delete(uri));
+    return {};
+  };
+  // Manifests go after the files that they name, and the metadata last, so that a crash loses track
+  // of little.
+  const std::string last = storage::CanonicalUri(purge.metadata_location);
+  for (const bool manifests : {false, true}) {
+    LG_TRY(context.store().List(purge.location, [&](const storage::ObjectInfo& file) {
+      if (file.uri == last || file.uri.ends_with(".avro") != manifests) return Status();
+      if (owns_all || named.Contains(file.uri)) batch.push_back(file.uri);
+      return batch.size() < kBatchSize ? Status() : flush();
+    }));
+  }
+  batch.push_back(last);
+  return flush();
+}
+
+}  // namespace
+
+bool Collector::IsDue(int64_t table_id) const {
+  const std::lock_guard lock(mutex_);
+  const auto turn = turns_.find(table_id);
+  return turn == turns_.end() || turn->second.next_ms <= context_.NowMs();
+}
+
+void Collector::Note(int64_t table_id, const Status& status, int64_t pause_ms) {
+  const std::string problem = status ? "" : status.error().message;
+  const std::lock_guard lock(mutex_);
+  Turn& turn = turns_[table_id];
+  if (!status && problem != turn.problem && !context_.stopping) {
+    LogWarning("cannot delete old files: {}", problem);
+  }
+  turn = {context_.NowMs() + pause_ms, problem};
+}
+
+std::string Collector::ProblemOf(int64_t table_id) const {
+  const std::lock_guard lock(mutex_);
+  const auto turn = turns_.find(table_id);
+  return turn == turns_.end() ? "" : turn->second.problem;
+}
+
+Status Collector::Collect(int64_t table_id) {
+  const std::lock_guard lock(collecting_);
+  const int64_t now_ms = context_.NowMs();
+  const Result<TablePtr> head = context_.committer.Head(table_id);
+  const Status status =
+      head ? CollectFrom(context_, **head, now_ms) : std::unexpected(head.error());
+  if (FailedWith(status, ErrorKind::kNoSuchTable)) return {};
+  const int64_t pause_ms = head ? (*head)->settings.delete_after_ms / 2 : kMaxPauseMs;
+  Note(table_id, status, std::clamp(pause_ms, kMinPauseMs, kMaxPauseMs));
+  return status;
+}
+
+Status Collector::PurgeDropped() {
+  for (const state::Purge& purge :
+       LG_TRY(context_.database().Read([](Sql& sql) { return ListPurges(sql, kPurgesPerTick); }))) {
+    const int64_t turn_id = -purge.table_id;  // Apart from the turn that it had as a table.
+    if (!IsDue(turn_id)) continue;
+    const Status purged = PurgeFiles(context_, purge);
+    if (FailedWith(purged, ErrorKind::kUnavailable)) {
+      Note(turn_id, purged, kMaxPauseMs);
+      continue;
+    }
+    if (!purged) LogWarning("kept the files in {}: {}", purge.location, purged.error().message);
+    LG_TRY(context_.database().Write([&](Sql& sql) { return ForgetPurge(sql, purge.table_id); }));
+  }
+  return {};
+}
+
+Status Collector::Tick() {
+  LG_TRY(PurgeDropped());
+  const int64_t now_ms = context_.NowMs();
+  if (now_ms < next_search_ms_) return {};
+  next_search_ms_ = now_ms + kMinPauseMs;
+  for (const int64_t table_id :
+       LG_TRY(context_.database().Read([&](Sql& sql) { return TablesWithGarbage(sql, now_ms); }))) {
+    LG_TRY(context_.CheckRunning());
+    if (IsDue(table_id)) std::ignore = Collect(table_id);  // It keeps its own error.
+  }
+  if (now_ms < next_lapse_ms_) return {};
+  next_lapse_ms_ = now_ms + kHourMs;
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(turns_, [&](const auto& turn) { return turn.second.next_ms < now_ms - kHourMs; });
+  }
+  return context_.database().Write(
+      [&](Sql& sql) { return LapseWriteJobs(sql, now_ms - kWriteJobLifetimeMs); });
+}
+
+}  // namespace lakegate::maintain

@@ -1,0 +1,287 @@
+#include "maintain/compaction.h"
+
+#include "maintain/compaction_plan.h"
+#include "maintain/landing.h"
+#include "maintain/rewriter.h"
+#include "scan/open_file.h"
+#include "scan/query.h"
+#include "state/files.h"
+
+namespace lakegate::maintain {
+namespace {
+
+using commit::TablePtr;
+using iceberg::ManifestEntry;
+
+// What one step rewrites beyond its first group. It is the most that a crash can undo.
+constexpr int64_t kMaxBytesPerCommit = 2 * kGiB;
+constexpr int64_t kCandidateBytes = kKiB;
+constexpr int64_t kMaxRedos = 3;
+constexpr int kMaxFailedGroups = 16;
+
+// Notes.
+constexpr const char* kHorizon = "last-sequence-number";
+constexpr const char* kHandedOver = "rewrite";
+constexpr const char* kHasMore = "has-more";
+constexpr const char* kRedos = "redos";
+constexpr const char* kOnlyDeletesLeft = "only-deletes-left";
+constexpr const char* kFailure = "failure";
+
+struct Plan {
+  std::vector<Input> inputs;
+  std::vector<Group> groups;
+  bool is_partial = false;
+};
+
+Result<iceberg::Expression> FilterOf(const TablePtr& table, const Request& request) {
+  return LG_TRY(scan::Bind({table, &table->metadata}, {.where = request.where})).filter;
+}
+
+Result<Ordering> OrderingOf(const TablePtr& table, const Request& request) {
+  const std::string& z_order = request.z_order.empty() ? table->settings.z_order : request.z_order;
+  Ordering ordering = LG_TRY(Ordering::Of(table->metadata, z_order));
+  if (request.task == Task::kCluster && ordering.fields.empty()) {
+    return Invalid(
+        "the table has no sort order; set one with lakegate set --sort-by, or name "
+        "columns with z-order");
+  }
+  return ordering;
+}
+
+// Tells the files that a job may take: not its own outputs, and nothing that came after it.
+class Horizon {
+ public:
+  Horizon(const commit::TableVersion& table, const Work& work)
+      : sequence_number_(work.notes.value(kHorizon, INT64_MAX)),
+        goes_by_time_(work.job.automatic || table.metadata.format_version == 1),
+        cutoff_ms_(work.job.created_ms -
+                   (work.job.automatic ? table.settings.compaction_min_age_ms : 0)),
+        cutoff_instant_(InstantText(std::max<int64_t>(cutoff_ms_, 0))) {
+    for (const auto* snapshots : {&table.metadata.snapshots, &table.retired}) {
+      for (const iceberg::SnapshotPtr& s : *snapshots) times_[s->id] = s->timestamp_ms;
+    }
+  }
+
+  bool Admits(const ManifestEntry& entry) const {
+    if (entry.file_sequence_number > sequence_number_) return false;
+    if (!goes_by_time_) return true;
+    const auto added = times_.find(entry.snapshot_id.value_or(0));
+    return added != times_.end() ? added->second <= cutoff_ms_
+                                 : InstantOf(entry.file.path) <= cutoff_instant_;
+  }
+
+ private:
+  const int64_t sequence_number_;
+  const bool goes_by_time_;
+  const int64_t cutoff_ms_;
+  const std::string cutoff_instant_;
+  std::unordered_map<int64_t, int64_t> times_;
+};
+
+bool IsReadable(const scan::FileTask& task) {
+  const auto is_readable = [](const auto& entry) {
+    return scan::CheckReadable(entry->file).has_value();
+  };
+  return is_readable(&task.data) && std::ranges::all_of(task.deletes, is_readable);
+}
+
+FileFacts FactsOf(const scan::FileTask& task) {
+  const iceberg::DataFile& file = task.data.file;
+  FileFacts facts{std::format("{}/{}", file.spec_id, iceberg::PartitionKey(file.partition)),
+                  std::max<int64_t>(file.size_bytes, 0), file.record_count,
+                  std::ssize(task.deletes)};
+  for (const auto& deletes : task.deletes) {
+    if (deletes->file.SoleTarget()) facts.deleted_rows += deletes->file.record_count;
+  }
+  return facts;
+}
+
+Result<Plan> MakePlan(const Context& context, const TablePtr& table, const Work& work) {
+  Plan plan;
+  const iceberg::SnapshotPtr snapshot = table->metadata.current_snapshot();
+  if (snapshot == nullptr) return plan;
+  CompactionPolicy policy{.target_bytes = table->settings.target_file_bytes,
+                          .everything = work.request.task == Task::kCluster};
+  if (work.job.automatic) policy = AutomaticPolicy(*table, context.NowMs());
+  const Horizon horizon(*table, work);
+  const auto planner = LG_TRY(scan::Planner::Open(context.manifests, table->metadata, *snapshot,
+                                                  {LG_TRY(FilterOf(table, work.request))}));
+  const int64_t max_candidates = context.memory_bytes / 4 / kCandidateBytes;
+  LG_TRY(planner.Visit([&](scan::FileTask&& task) {
+    const bool is_fine = !policy.everything && task.deletes.empty() &&
+                         !IsSmall(task.data.file.size_bytes, policy.target_bytes);
+    if (is_fine || !horizon.Admits(task.data) || !IsReadable(task)) return Status();
+    plan.is_partial = std::ssize(plan.inputs) >= max_candidates;
+    if (plan.is_partial) return Status();
+    // Without the file's bounds, as the commit will see it.
+    const auto digest =
+        DeletesDigest::Of(planner.deletes().For(task.data), snapshot->sequence_number);
+    plan.inputs.push_back({std::move(task), digest});
+    return context.CheckRunning();
+  }));
+  std::ranges::stable_sort(plan.inputs, {},
+                           [](const Input& i) { return i.task.data.sequence_number; });
+  std::vector<FileFacts> facts;
+  facts.reserve(plan.inputs.size());
+  for (const Input& input : plan.inputs) facts.push_back(FactsOf(input.task));
+  plan.groups = PlanCompaction(facts, policy);
+  return plan;
+}
+
+// Takes the first groups out of the plan.
+std::vector<std::vector<Input>> TakeStep(Plan& plan) {
+  std::vector<std::vector<Input>> step;
+  size_t files = 0;
+  int64_t bytes = 0;
+  for (const Group& group : plan.groups) {
+    files += group.size();
+    if (files > kMaxFilesPerCommit || bytes > kMaxBytesPerCommit) break;
+    std::vector<Input>& inputs = step.emplace_back();
+    for (const size_t i : group) {
+      bytes += plan.inputs[i].task.data.file.size_bytes;
+      inputs.push_back(std::move(plan.inputs[i]));
+    }
+  }
+  plan.is_partial = plan.is_partial || step.size() < plan.groups.size();
+  plan.inputs = std::vector<Input>();
+  return step;
+}
+
+// A group that cannot be read does not stop the others. Its error is noted for the job's end.
+Status CopyGroups(const Context& context, const TablePtr& table,
+                  const std::vector<std::vector<Input>>& step, Work& work, Rewrite& rewrite) {
+  // Deletes cannot follow sorted rows, so a compaction that has lost to them stops sorting.
+  const bool sorts = work.request.task == Task::kCluster || !work.notes.contains(kRedos);
+  const Ordering ordering = sorts ? LG_TRY(OrderingOf(table, work.request)) : Ordering();
+  const int at_once = std::min(static_cast<int>(step.size()), context.rewriting.size());
+  const auto rewriter =
+      LG_TRY(Rewriter::Make(context, table->metadata, ordering, rewrite.instant_ms, at_once));
+  std::vector<Result<RewrittenGroup>> results(step.size());
+  std::atomic<int> failures = 0;
+  const auto copy = [&](size_t i) -> Status {
+    results[i] = rewriter->Copy(step[i]);
+    const bool gives_up = !results[i] && (++failures == kMaxFailedGroups || context.stopping);
+    return gives_up ? std::unexpected(results[i].error()) : Status();
+  };
+  LG_TRY(
+      context.rewriting.Submit([&] { return context.rewriting.ForEach(step.size(), copy); }).get());
+  for (Result<RewrittenGroup>& result : results) {
+    if (result) {
+      rewrite.groups.push_back(*std::move(result));
+    } else if (std::cmp_equal(failures.load(), step.size())) {
+      return std::unexpected(result.error());
+    } else {
+      work.notes[kFailure] = result.error().message;
+    }
+  }
+  return {};
+}
+
+Result<std::optional<Rewrite>> RewriteNext(const Context& context, Work& work) {
+  const TablePtr table = LG_TRY(context.committer.Head(work.job.table_id));
+  if (work.job.automatic && !table->settings.automatic_maintenance) return std::nullopt;
+  work.notes.emplace(kHorizon, table->metadata.last_sequence_number);
+  Plan plan = LG_TRY(context.InBackground([&] { return MakePlan(context, table, work); }));
+  if (plan.groups.empty()) return std::nullopt;
+  const auto step = TakeStep(plan);
+  work.notes[kHasMore] = plan.is_partial;
+
+  LG_TRY(context.database().Write([&](state::Sql& sql) -> Status {
+    work.job.instant_ms = LG_TRY(BeginWriteJob(sql, table->id, context.NowMs()));
+    work.job.updated_ms = context.NowMs();
+    return UpdateJob(sql, work.job, work.job.runner);
+  }));
+  Rewrite rewrite{work.job.instant_ms, table->metadata.current_snapshot()->sequence_number,
+                  table->metadata.format_version};
+  LG_TRY(CopyGroups(context, table, step, work, rewrite));
+  return rewrite;
+}
+
+// Gives whether there is more to rewrite.
+Result<bool> LandAndCount(const Context& context, const Rewrite& rewrite, Work& work) {
+  Result<Landed> landed = Land(context, work.job.table_id, rewrite);
+  if (FailedWith(landed, ErrorKind::kOverloaded)) {
+    const TablePtr table = LG_TRY(context.committer.Head(work.job.table_id));
+    work.notes[kHandedOver] = LG_TRY(ToJson(rewrite, table->metadata));
+  } else if (FailedWith(landed, ErrorKind::kConflict)) {
+    landed = Landed{.lost_groups = std::ssize(rewrite.groups)};
+  }
+  if (!landed) return std::unexpected(landed.error());
+  work.Count("files", landed->files);
+  work.Count("bytes", landed->bytes);
+  work.Count("new-files", landed->new_files);
+  work.Count("new-bytes", landed->new_bytes);
+  work.Count("delete-files", landed->delete_files);
+  if (landed->lost_groups == 0) return work.notes.value(kHasMore, false);
+  const int64_t redos = work.notes.value(kRedos, int64_t{0}) + 1;
+  work.notes[kRedos] = redos;
+  if (redos <= kMaxRedos || (landed->files > 0 && work.notes.value(kHasMore, false))) return true;
+  work.report["note"] = "writers kept changing some of the files, which are left as they were";
+  return false;
+}
+
+Status Preview(const Context& context, Work& work) {
+  const TablePtr table = LG_TRY(context.committer.Head(work.job.table_id));
+  const Plan plan = LG_TRY(context.InBackground([&] { return MakePlan(context, table, work); }));
+  std::set<const ManifestEntry*> deletes;
+  for (const Group& group : plan.groups) {
+    int64_t bytes = 0;
+    for (const size_t i : group) {
+      bytes += plan.inputs[i].task.data.file.size_bytes;
+      for (const auto& entry : plan.inputs[i].task.deletes) deletes.insert(entry.get());
+    }
+    work.Count("files", std::ssize(group));
+    work.Count("bytes", bytes);
+    work.Count("new-files", (bytes - 1) / table->settings.target_file_bytes + 1);
+  }
+  work.Count("delete-files", std::ssize(deletes));
+  return {};
+}
+
+Result<bool> Step(const Context& context, Work& work) {
+  std::optional<Rewrite> rewrite;
+  if (work.notes.contains(kHandedOver)) {
+    const Json handed_over = std::move(work.notes[kHandedOver]);
+    work.notes.erase(kHandedOver);
+    rewrite = LG_TRY(RewriteFromJson(handed_over));
+  } else if (work.dry_run) {
+    LG_TRY(Preview(context, work));
+  } else if (!work.notes.contains(kOnlyDeletesLeft)) {
+    // Left by a run that crashed.
+    if (work.job.instant_ms != 0)
+      LG_TRY(AbandonWriteJob(context, work.job.table_id, work.job.instant_ms));
+    rewrite = LG_TRY(RewriteNext(context, work));
+  }
+  if (rewrite && LG_TRY(LandAndCount(context, *rewrite, work))) return false;
+
+  work.notes[kOnlyDeletesLeft] = true;
+  const TablePtr table = LG_TRY(context.committer.Head(work.job.table_id));
+  const bool may_tidy =
+      !work.job.automatic || work.FoundAny() ||
+      (table->settings.automatic_maintenance && !IsContested(*table, context.NowMs()));
+  if (may_tidy)
+    work.Count("delete-files", LG_TRY(DropDanglingDeletes(context, table->id, work.dry_run)));
+  if (!work.notes.contains(kFailure)) return true;
+  return Fail(ErrorKind::kCorrupt, "some files were left as they were: {}",
+              work.notes.value(kFailure, ""));
+}
+
+}  // namespace
+
+Status CheckCompaction(const TablePtr& table, const Request& request) {
+  LG_TRY(FilterOf(table, request));
+  LG_TRY(OrderingOf(table, request));
+  return {};
+}
+
+Result<bool> Compact(const Context& context, Work& work) {
+  for (const char* key : {"files", "bytes", "new-files", "delete-files"}) work.Count(key, 0);
+  Result<bool> done = Step(context, work);
+  if (work.job.instant_ms != 0 && !work.notes.contains(kHandedOver) &&
+      AbandonWriteJob(context, work.job.table_id, work.job.instant_ms)) {
+    work.job.instant_ms = 0;
+  }
+  return done;
+}
+
+}  // namespace lakegate::maintain

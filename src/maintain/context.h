@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "base/guarded.h"
+#include "base/thread_pool.h"
+#include "commit/committer.h"
+
+namespace lakegate::maintain {
+
+// What maintenance works with. The references must outlive it.
+struct Context {
+  commit::Committer& committer;
+  // Apart from the commit queue's, so that old manifests do not push out those that writers need.
+  iceberg::ManifestReader& manifests;
+  // Threads of low priority. Null makes the caller do its own reading.
+  ThreadPool* reading;
+  ThreadPool& rewriting;
+  const std::atomic<bool>& stopping;
+  int64_t memory_bytes = 0;
+  std::string spill_folder;
+  bool is_worker = false;
+
+  commit::Environment& env() const { return committer.env(); }
+  storage::ObjectStore& store() const { return env().store; }
+  state::Database& database() const { return env().database; }
+  int64_t NowMs() const { return env().clock.NowMs(); }
+
+  Status CheckRunning() const {
+    if (!stopping) return {};
+    return Fail(ErrorKind::kUnavailable, "the server is stopping; the job resumes when it is back");
+  }
+
+  // Runs `work` at low priority. It must neither commit nor write to the database: a starved thread
+  // would hold locks that writers wait for.
+  template <typename Work>
+  auto InBackground(const Work& work) const -> decltype(work()) {
+    if (reading == nullptr) return Guarded(work);
+    return reading->Submit([&] { return Guarded(work); }).get();
+  }
+
+  // Commits, or for a dry run applies the change to a draft and drops that. A worker cannot outrun
+  // a busy server, so it soon fails with kOverloaded.
+  Status Commit(int64_t table_id, bool dry_run,
+                const std::function<Status(commit::Draft&)>& apply) const;
+};
+
+// The time in the names of a write job's files, and the same read from a name, or nothing.
+std::string InstantText(int64_t instant_ms);
+std::string_view InstantOf(std::string_view uri);
+
+}  // namespace lakegate::maintain

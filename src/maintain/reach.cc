@@ -1,0 +1,66 @@
+#include "maintain/reach.h"
+
+namespace lakegate::maintain {
+
+std::set<std::string> StatisticsFiles(const iceberg::TableMetadata& table) {
+  std::set<std::string> paths;
+  for (const auto* files : {&table.statistics, &table.partition_statistics}) {
+    for (const Json& file : *files) paths.insert(*Get<std::string>(file, "statistics-path"));
+  }
+  return paths;
+}
+
+uint64_t Reach::Hash(std::string_view uri) const {
+  if (match_ == Match::kUri) return iceberg::PathHash(uri);
+  return std::hash<std::string_view>()(uri.substr(uri.rfind('/') + 1));
+}
+
+bool Reach::Contains(std::string_view uri) const {
+  const uint64_t hash = Hash(uri);
+  return files_.contains(hash) || version_files_.contains(hash);
+}
+
+Status Reach::Add(const commit::TableVersion& table, Damage damage) {
+  version_files_ = {Hash(table.metadata_location)};
+  for (const auto& entry : table.metadata.metadata_log) version_files_.insert(Hash(entry.file));
+  for (const auto& path : StatisticsFiles(table.metadata)) version_files_.insert(Hash(path));
+  for (const iceberg::SnapshotPtr& snapshot : table.metadata.snapshots) {
+    const Status added = AddSnapshot(snapshot->manifest_list, damage);
+    if (added) continue;
+    return Fail(IsDamage(added.error()) ? ErrorKind::kCorrupt : ErrorKind::kUnavailable,
+                "nothing is deleted while snapshot {} cannot be read: {}", snapshot->id,
+                added.error().message);
+  }
+  return {};
+}
+
+Status Reach::AddSnapshot(const std::string& manifest_list, Damage damage) {
+  const auto judge = [&](const Error& error) {
+    return damage == Damage::kIsSkipped && IsDamage(error) ? Status() : std::unexpected(error);
+  };
+  if (!read_.insert(manifest_list).second) return {};
+  files_.insert(Hash(manifest_list));
+  const auto list = manifests_.List(manifest_list);
+  if (!list) return judge(list.error());
+  for (const iceberg::ManifestFile& manifest : **list) {
+    if (const Status added = AddManifest(manifest); !added) LG_TRY(judge(added.error()));
+  }
+  return {};
+}
+
+Status Reach::AddManifest(const iceberg::ManifestFile& manifest) {
+  if (!read_.insert(manifest.path).second) return {};
+  files_.insert(Hash(manifest.path));
+  if (match_ == Match::kUri) {
+    const auto hashes = LG_TRY(manifests_.LiveHashes(manifest));
+    files_.insert(hashes->begin(), hashes->end());
+    return {};
+  }
+  const auto entries = LG_TRY(manifests_.RawEntries(manifest));
+  for (const iceberg::ManifestEntry& entry : *entries) {
+    if (entry.is_live()) files_.insert(Hash(entry.file.path));
+  }
+  return {};
+}
+
+}  // namespace lakegate::maintain

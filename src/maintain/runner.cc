@@ -1,0 +1,169 @@
+#include "maintain/runner.h"
+
+#include "base/log.h"
+
+namespace lakegate::maintain {
+namespace {
+
+using state::Job;
+using state::JobStatus;
+using state::Sql;
+
+// A data folder has one server, so its jobs need no lease.
+constexpr int64_t kServerId = 1;
+constexpr int64_t kLeaseMs = 10 * kSecondMs;
+// A job that keeps ending its process must not keep the server down.
+constexpr int64_t kMaxAttempts = 5;
+constexpr int64_t kMaxJobsInView = 1000;
+constexpr int64_t kMaxUnfinishedPerTable = 32;
+
+bool RewritesRows(const Job& job) {
+  const Result<Request> request = ParseRequest(job.task, {});
+  return request && request->rewrites_rows();
+}
+
+Json ProgressOf(const Job& job) {
+  return ParseJson(job.progress)
+      .value_or(Json{{"report", Json::object()}, {"notes", Json::object()}});
+}
+
+}  // namespace
+
+Result<int64_t> Enqueue(const Context& context, int64_t table_id, std::string_view task,
+                        const StringMap& parameters, bool automatic) {
+  const Job job{.table_id = table_id,
+                .task = std::string(task),
+                .parameters = ToText({{"parameters", parameters}}),
+                .automatic = automatic,
+                .created_ms = context.NowMs()};
+  return context.database().Write([&](Sql& sql) -> Result<int64_t> {
+    LG_TRY(GetEntry(sql, table_id));
+    int64_t unfinished = 0;
+    for (const Job& other : LG_TRY(ListJobs(sql, table_id))) {
+      if (other.is_finished()) continue;
+      if (automatic && other.task == task) return other.id;
+      ++unfinished;
+    }
+    if (unfinished < kMaxUnfinishedPerTable) return InsertJob(sql, job);
+    return Fail(ErrorKind::kOverloaded, "{} jobs wait for this table already", unfinished);
+  });
+}
+
+Result<Work> DryRun(const Context& context, int64_t table_id, const Request& request,
+                    bool automatic) {
+  Work work{
+      {.table_id = table_id, .automatic = automatic, .created_ms = context.NowMs()}, request, true};
+  LG_TRY(RunStep(context, work));
+  return work;
+}
+
+Json ToJson(const Job& job) {
+  constexpr const char* kStatuses[] = {"queued", "running", "done", "failed"};
+  Json json = {{"job", job.id},
+               {"task", job.task},
+               {"automatic", job.automatic},
+               {"status", kStatuses[std::to_underlying(job.status)]},
+               {"created", FormatTime(job.created_ms)},
+               {"updated", FormatTime(job.updated_ms)},
+               {"result", ProgressOf(job)["report"]}};
+  if (job.error) json["error"] = job.error->message;
+  return json;
+}
+
+Runner::Runner(const Context& context, Collector* collector, bool takes_automatic)
+    : context_(context),
+      collector_(collector),
+      takes_automatic_(takes_automatic),
+      id_(context.is_worker ? context.env().random.PositiveId() | 2 : kServerId) {}
+
+Result<std::optional<Job>> Runner::Pick(Sql& sql, Lane lane) const {
+  std::vector<Job> jobs = LG_TRY(ListUnfinishedJobs(sql, kMaxJobsInView));
+  std::erase_if(jobs, [&](const Job& job) { return RewritesRows(job) != (lane == Lane::kRows); });
+  // One that is marked as ours was cut off, since this lane is idle.
+  const auto is_held = [&](const Job& job) {
+    return job.status == JobStatus::kRunning && job.runner != id_ &&
+           (job.runner == kServerId || context_.NowMs() - job.updated_ms < kLeaseMs);
+  };
+  std::set<int64_t> busy_tables;
+  for (const Job& job : jobs) {
+    if (is_held(job)) busy_tables.insert(job.table_id);
+  }
+  for (Job& job : jobs) {
+    const bool is_ours = job.status == JobStatus::kRunning && job.runner == id_;
+    const bool may_take = job.for_server ? !context_.is_worker : takes_automatic_ || !job.automatic;
+    if (is_ours || (may_take && !busy_tables.contains(job.table_id))) return std::move(job);
+  }
+  return std::nullopt;
+}
+
+Result<std::optional<Job>> Runner::Claim(Lane lane) {
+  if (!LG_TRY(context_.database().Read([&](Sql& sql) { return Pick(sql, lane); })))
+    return std::nullopt;
+  return context_.database().Write([&](Sql& sql) -> Result<std::optional<Job>> {
+    std::optional<Job> job = LG_TRY(Pick(sql, lane));
+    if (!job) return job;
+    job->status = JobStatus::kRunning;
+    job->updated_ms = context_.NowMs();
+    ++job->attempts;
+    LG_TRY(UpdateJob(sql, *job, std::exchange(job->runner, id_)));
+    return job;
+  });
+}
+
+Result<bool> Runner::Step(Work& work) {
+  const Job& job = work.job;
+  if (job.attempts > kMaxAttempts) {
+    return Fail(ErrorKind::kInternal, "it was started {} times and never got further",
+                kMaxAttempts);
+  }
+  const Json parameters = LG_TRY(ParseJson(job.parameters));
+  work.request = LG_TRY(ParseRequest(job.task, LG_TRY(Get<StringMap>(parameters, "parameters"))));
+  if (job.automatic && !work.request.rewrites_rows() &&
+      !LG_TRY(context_.committer.Head(job.table_id))->settings.automatic_maintenance) {
+    return true;
+  }
+  const bool done = LG_TRY(RunStep(context_, work));
+  // Whoever asked for the job expects the files that are due to be gone.
+  if (collector_ != nullptr && !job.automatic && !work.request.rewrites_rows()) {
+    const Status collected = collector_->Collect(job.table_id);
+    if (work.request.task == Task::kRemoveOrphans) LG_TRY(collected);
+  }
+  return done;
+}
+
+Result<bool> Runner::RunNext(Lane lane) {
+  const std::optional<Job> claimed = LG_TRY(Claim(lane));
+  if (!claimed) return false;
+  Json progress = ProgressOf(*claimed);
+  Work work{.job = *claimed,
+            .report = std::move(progress["report"]),
+            .notes = std::move(progress["notes"])};
+  const Result<bool> done = Step(work);
+
+  Job& job = work.job;
+  const bool is_busy = FailedWith(done, ErrorKind::kOverloaded);
+  const bool is_put_off = is_busy || (!done && context_.stopping);
+  job.for_server = is_busy;
+  job.status = is_put_off || done == false ? JobStatus::kQueued
+               : done                      ? JobStatus::kDone
+                                           : JobStatus::kFailed;
+  if (!is_busy) job.attempts = 0;
+  if (job.status == JobStatus::kFailed) {
+    job.error = done.error();
+    LogWarning("{} (job {}) failed: {}", job.task, job.id, job.error->message);
+  }
+  if (job.is_finished()) work.notes = Json::object();
+  job.progress = ToText({{"report", work.report}, {"notes", work.notes}});
+  job.updated_ms = context_.NowMs();
+  const Status saved =
+      context_.database().Write([&](Sql& sql) { return UpdateJob(sql, job, id_); });
+  // Another runner has it, or its table was dropped.
+  if (!FailedWith(saved, ErrorKind::kConflict)) LG_TRY(saved);
+  return true;
+}
+
+Status Runner::RenewLeases() {
+  return context_.database().Write([&](Sql& sql) { return TouchJobs(sql, id_, context_.NowMs()); });
+}
+
+}  // namespace lakegate::maintain

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "maintain/collector.h"
+#include "maintain/task.h"
+
+namespace lakegate::maintain {
+
+// Stores a job and gives its id. An unfinished job of the same task stands in for an automatic one.
+Result<int64_t> Enqueue(const Context& context, int64_t table_id, std::string_view task,
+                        const StringMap& parameters, bool automatic);
+
+// What the task would do now. It changes nothing.
+Result<Work> DryRun(const Context& context, int64_t table_id, const Request& request,
+                    bool automatic);
+
+// For people.
+Json ToJson(const state::Job& job);
+
+// Takes jobs from the state store, a step at a time. A job whose runner has died is taken up again:
+// the server's when it is back, a worker's when its lease ends. Two runners that hold one job by
+// mistake waste work and do no harm, since every commit is checked at the head.
+class Runner {
+ public:
+  // Short jobs do not wait behind long ones.
+  enum class Lane { kRows, kMetadata };
+
+  // `collector` is null in a worker.
+  Runner(const Context& context, Collector* collector, bool takes_automatic);
+
+  // Runs one step, or gives false if none waits. At most one thread for each lane.
+  Result<bool> RunNext(Lane lane);
+
+  // A worker calls this every few seconds.
+  Status RenewLeases();
+
+ private:
+  Result<std::optional<state::Job>> Pick(state::Sql& sql, Lane lane) const;
+  Result<std::optional<state::Job>> Claim(Lane lane);
+  Result<bool> Step(Work& work);
+
+  const Context& context_;
+  Collector* const collector_;
+  const bool takes_automatic_;
+  const int64_t id_;
+};
+
+}  // namespace lakegate::maintain

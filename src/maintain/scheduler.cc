@@ -1,0 +1,114 @@
+#include "maintain/scheduler.h"
+
+#include "maintain/fence.h"
+#include "maintain/partitions.h"
+#include "maintain/runner.h"
+
+namespace lakegate::maintain {
+namespace {
+
+constexpr int64_t kEntriesPerPage = 1000;
+constexpr int64_t kMaxIdlePauseMs = 10 * kMinuteMs;
+constexpr int64_t kOrphanPauseMs = kDayMs;
+constexpr int64_t kFirstRetryMs = 30 * kSecondMs;
+// Looking at a table takes at most about this share of one thread.
+constexpr int64_t kRestFactor = 10;
+
+// From a change to the look at it.
+int64_t DelayMs(Task task, const commit::Settings& settings) {
+  if (task == Task::kRemoveOrphans) return kHourMs;
+  const bool lets_files_settle = task == Task::kCompact || task == Task::kRewriteManifests;
+  return std::clamp(lets_files_settle ? settings.compaction_min_age_ms : 0, kSecondMs,
+                    kMaxIdlePauseMs);
+}
+
+}  // namespace
+
+bool IsAutomatic(Task task, const commit::TableVersion& table) {
+  const commit::Settings& settings = table.settings;
+  if (task == Task::kExpireSnapshots) return settings.cleans_up();
+  if (task == Task::kRemoveOrphans) return settings.cleans_up() && HasOwnFolder(table.metadata);
+  return settings.automatic_maintenance &&
+         (task != Task::kExpirePartitions || HasPartitionRules(settings));
+}
+
+int64_t NotBeforeMs(Task task, std::span<const state::Job> jobs) {
+  std::optional<int64_t> last_ms;
+  int failures = 0;
+  for (const state::Job& job : jobs) {
+    if (job.task != NameOf(task) || !job.is_finished()) continue;
+    last_ms = last_ms.value_or(job.updated_ms);
+    if (job.status == state::JobStatus::kDone || ++failures == state::kJobHistoryLength) break;
+  }
+  if (!last_ms) return 0;
+  if (task == Task::kRemoveOrphans) return *last_ms + kOrphanPauseMs;
+  return failures == 0 ? 0 : *last_ms + (kFirstRetryMs << (failures - 1));
+}
+
+Result<int64_t> Scheduler::Examine(const commit::TableVersion& table, Task task) {
+  const int64_t start_ms = context_.NowMs();
+  const auto jobs =
+      LG_TRY(context_.database().Read([&](state::Sql& sql) { return ListJobs(sql, table.id); }));
+  if (const int64_t not_before_ms = NotBeforeMs(task, jobs); not_before_ms > start_ms) {
+    return std::min(not_before_ms, start_ms + kMaxIdlePauseMs);
+  }
+  const auto is_pending = [&](const auto& job) {
+    return job.task == NameOf(task) && !job.is_finished();
+  };
+  if (std::ranges::any_of(jobs, is_pending)) return start_ms;
+  // Finding orphans is the whole job. A dry run that fails is queued too, to put it on record.
+  bool has_work = task == Task::kRemoveOrphans;
+  if (!has_work)
+    has_work = DryRun(context_, table.id, {task}, true).transform(&Work::FoundAny).value_or(true);
+  LG_TRY(context_.CheckRunning());
+  const int64_t end_ms = context_.NowMs();
+  if (has_work) LG_TRY(Enqueue(context_, table.id, NameOf(task), {}, true));
+  return end_ms + std::min(kRestFactor * (end_ms - start_ms), kMaxIdlePauseMs);
+}
+
+void Scheduler::Look(const state::Entry& entry, Watch& watch) {
+  const int64_t now_ms = context_.NowMs();
+  const bool is_new = watch.version.empty();
+  const bool has_changed =
+      std::exchange(watch.version, entry.metadata_location) != entry.metadata_location;
+  if (!has_changed && std::ranges::min(watch.due_ms) > now_ms) return;
+  const Result<commit::TablePtr> head = context_.committer.Head(entry.id);
+  if (!head) return watch.due_ms.fill(now_ms + kMaxIdlePauseMs);
+  const commit::TableVersion& table = **head;
+
+  for (auto [task, due_ms, rest_until_ms] :
+       std::views::zip(kAutomaticTasks, watch.due_ms, watch.rest_until_ms)) {
+    const int64_t delay_ms = DelayMs(task, table.settings);
+    if (is_new || !IsAutomatic(task, table)) due_ms = INT64_MAX;
+    if (!IsAutomatic(task, table)) continue;
+    if (has_changed) due_ms = std::min(due_ms, std::max(now_ms + delay_ms, rest_until_ms));
+    if (due_ms > now_ms) continue;
+    rest_until_ms = Examine(table, task).value_or(now_ms + kFirstRetryMs);
+    const int64_t idle_ms =
+        std::min((now_ms - table.metadata.last_updated_ms) / 4, kMaxIdlePauseMs);
+    due_ms = std::max(rest_until_ms, now_ms + std::max({kSecondMs, delay_ms / 4, idle_ms}));
+  }
+}
+
+Status Scheduler::Tick() {
+  if (context_.NowMs() < next_tick_ms_) return {};
+  std::set<int64_t> seen;
+  for (int64_t after_id = 0;;) {
+    const auto page = LG_TRY(context_.database().Read(
+        [&](state::Sql& sql) { return ListEntries(sql, after_id, kEntriesPerPage); }));
+    for (const state::Entry& entry : page) {
+      LG_TRY(context_.CheckRunning());
+      if (entry.is_view) continue;
+      seen.insert(entry.id);
+      Look(entry, watches_[entry.id]);
+    }
+    if (std::ssize(page) < kEntriesPerPage) break;
+    after_id = page.back().id;
+  }
+  std::erase_if(watches_, [&](const auto& watch) { return !seen.contains(watch.first); });
+  // A millisecond for each table keeps the listing itself cheap.
+  next_tick_ms_ = context_.NowMs() + std::ssize(watches_);
+  return {};
+}
+
+}  // namespace lakegate::maintain

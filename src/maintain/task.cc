@@ -1,0 +1,78 @@
+#include "maintain/task.h"
+
+#include "base/text.h"
+#include "maintain/compaction.h"
+#include "maintain/expiry.h"
+#include "maintain/orphans.h"
+#include "maintain/partitions.h"
+
+namespace lakegate::maintain {
+namespace {
+
+constexpr size_t kMaxMentions = 100;
+
+struct TaskKind {
+  std::string_view name;
+  std::string_view parameters;
+  Result<bool> (*step)(const Context&, Work&);
+};
+
+// In the order of Task.
+constexpr TaskKind kTasks[] = {{"compact", "where", Compact},
+                               {"cluster", "where,z-order", Compact},
+                               {"expire-snapshots", "older-than,retain-last", ExpireSnapshots},
+                               {"expire-partitions", "", ExpirePartitions},
+                               {"rewrite-manifests", "", RewriteManifests},
+                               {"remove-orphans", "older-than", RemoveOrphans}};
+
+Status SetParameter(Request& request, std::string_view name, const std::string& text) {
+  if (name == "where") request.where = text;
+  if (name == "z-order") request.z_order = text;
+  if (name == "older-than") request.older_than_ms = LG_TRY(ParseDurationMs(text));
+  if (name == "retain-last" && (request.retain_last = ParseInteger(text)).value_or(0) < 1) {
+    return Invalid("'{}' is not a whole number of at least 1", Excerpt(text));
+  }
+  if (request.task == Task::kRemoveOrphans && request.older_than_ms < kMinOrphanAgeMs) {
+    return Invalid("it must be at least {}, since a younger file may belong to a write under way",
+                   FormatDuration(kMinOrphanAgeMs));
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string_view NameOf(Task task) { return kTasks[std::to_underlying(task)].name; }
+
+Result<Request> ParseRequest(std::string_view task, const StringMap& parameters) {
+  const TaskKind* kind = std::ranges::find(kTasks, task, &TaskKind::name);
+  if (kind == std::end(kTasks)) {
+    std::vector<std::string> names;
+    for (const TaskKind& known : kTasks) names.emplace_back(known.name);
+    return Invalid("there is no task '{}'; use {}", Excerpt(task), Join(names, ", "));
+  }
+  Request request{static_cast<Task>(kind - std::begin(kTasks))};
+  const std::vector<std::string> known = Split(kind->parameters, ',');
+  for (const auto& [name, text] : parameters) {
+    if (name.empty() || !std::ranges::contains(known, name)) {
+      return Invalid("{} has no parameter '{}'; it takes {}", task, Excerpt(name),
+                     kind->parameters.empty() ? "none" : Join(known, " and "));
+    }
+    LG_TRY(WithContext(SetParameter(request, name, text), name));
+  }
+  return request;
+}
+
+void Work::Mention(const char* key, Json item) {
+  if (report[key].size() < kMaxMentions) report[key].push_back(std::move(item));
+}
+
+bool Work::FoundAny() const {
+  return std::ranges::any_of(report,
+                             [](const Json& item) { return item.is_number() && item != 0; });
+}
+
+Result<bool> RunStep(const Context& context, Work& work) {
+  return Guarded([&] { return kTasks[std::to_underlying(work.request.task)].step(context, work); });
+}
+
+}  // namespace lakegate::maintain

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "base/result.h"
+#include "maintain/context.h"
+#include "state/jobs.h"
+
+namespace lakegate::maintain {
+
+enum class Task {
+  kCompact,
+  kCluster,
+  kExpireSnapshots,
+  kExpirePartitions,
+  kRewriteManifests,
+  kRemoveOrphans,
+};
+
+std::string_view NameOf(Task task);
+
+// docs/maintenance.md explains the parameters.
+struct Request {
+  Task task = Task::kCompact;
+  std::string where;
+  std::string z_order;
+  std::optional<int64_t> older_than_ms;
+  std::optional<int64_t> retain_last;
+
+  bool rewrites_rows() const { return task == Task::kCompact || task == Task::kCluster; }
+};
+
+// Refuses a parameter that the task does not take.
+Result<Request> ParseRequest(std::string_view task, const StringMap& parameters);
+
+// A job while someone has it in hand.
+struct Work {
+  state::Job job;
+  Request request;
+  bool dry_run = false;
+  // For people: what was done, or in a dry run what would be. Every count is 0 if that is nothing.
+  Json report = Json::object();
+  // What a task has to remember between its steps.
+  Json notes = Json::object();
+
+  void Count(const char* key, int64_t amount) {
+    report[key] = report.value(key, int64_t{0}) + amount;
+  }
+  // Adds to a list in the report that shows only its first few items.
+  void Mention(const char* key, Json item);
+  bool FoundAny() const;
+};
+
+// Does a bounded part of the work, and gives whether that was the last. A dry run has one step.
+// After kOverloaded, the server can take the work up where it stopped.
+Result<bool> RunStep(const Context& context, Work& work);
+
+}  // namespace lakegate::maintain

@@ -1,0 +1,203 @@
+#include "service/maintenance.h"
+
+#include <pthread.h>
+
+#include "base/log.h"
+#include "maintain/compaction.h"
+#include "maintain/health.h"
+#include "maintain/runner.h"
+#include "maintain/scheduler.h"
+#include "maintain/verify.h"
+#include "service/data_folder.h"
+
+namespace lakegate::service {
+namespace {
+
+using catalog::TableName;
+using Lane = maintain::Runner::Lane;
+
+// How soon one process notices what another has left in the state store.
+constexpr int64_t kPollMs = 200;
+constexpr int64_t kScheduleMs = 500;
+constexpr int64_t kRenewLeasesMs = 2 * kSecondMs;
+constexpr int64_t kPauseAfterErrorMs = 2 * kSecondMs;
+constexpr int kMaxRewritingThreads = 8;
+// One for each loop that reads manifests.
+constexpr int kReadingThreads = 4;
+constexpr int64_t kMaxManifestCacheBytes = 32 * kMiB;
+
+int RewritingThreads() {
+  return std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxRewritingThreads);
+}
+
+Result<maintain::Request> Check(const commit::TablePtr& table, std::string_view task,
+                                const StringMap& parameters) {
+  maintain::Request request = LG_TRY(maintain::ParseRequest(task, parameters));
+  if (request.rewrites_rows()) LG_TRY(CheckCompaction(table, request));
+  return request;
+}
+
+}  // namespace
+
+struct Maintenance::Parts {
+  Parts(Lake& lake, bool is_worker)
+      : is_automatic(is_worker || lake.options().run_maintenance),
+        memory_bytes(lake.options().memory_limit_bytes / 4),
+        manifests(lake.env().store, std::min(memory_bytes / 8, kMaxManifestCacheBytes)),
+        context{lake.committer(),
+                manifests,
+                &reading,
+                rewriting,
+                stopping,
+                memory_bytes,
+                DataFolder::SpoolDirectory(lake.options()),
+                is_worker},
+        foreground(context),
+        runner(context, is_worker ? nullptr : &collector, is_automatic) {
+    foreground.reading = nullptr;
+  }
+
+  // Tells the loops and those who wait that a job was queued or has moved on.
+  void Signal() {
+    const std::lock_guard lock(mutex);
+    ++signals;
+    changed.notify_all();
+  }
+
+  // Returns early if there has been a signal since `seen`.
+  void Pause(int64_t duration_ms, std::optional<uint64_t> seen) {
+    std::unique_lock lock(mutex);
+    changed.wait_until(lock, DeadlineIn(duration_ms),
+                       [&] { return stopping || (seen && *seen != signals); });
+  }
+
+  void Loop(int64_t pause_ms, bool wakes_on_signal, std::function<Status()> round) {
+    threads.emplace_back([=, this, round = std::move(round)] {
+      pthread_setname_np(pthread_self(), "maintenance");
+      std::string last_error;
+      while (!stopping) {
+        const uint64_t seen = signals;
+        const Status status = Guarded(round);
+        const std::string error = status || stopping ? "" : status.error().message;
+        if (std::exchange(last_error, error) != error && !error.empty())
+          LogWarning("maintenance: {}", error);
+        Pause(status ? pause_ms : kPauseAfterErrorMs,
+              status && wakes_on_signal ? std::optional(seen) : std::nullopt);
+      }
+    });
+  }
+
+  Status RunJobs(Lane lane) {
+    while (!stopping && LG_TRY(runner.RunNext(lane))) Signal();
+    return {};
+  }
+
+  const bool is_automatic;
+  const int64_t memory_bytes;
+  std::atomic<bool> stopping = false;
+  iceberg::ManifestReader manifests;
+  ThreadPool reading{"maintain-read", kReadingThreads, ThreadPool::Priority::kBackground};
+  ThreadPool rewriting{"maintain-write", RewritingThreads(), ThreadPool::Priority::kBackground};
+  const maintain::Context context;
+  // For someone who waits for the answer.
+  maintain::Context foreground;
+  maintain::Collector collector{context};
+  maintain::Scheduler scheduler{context};
+  maintain::Runner runner;
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::atomic<uint64_t> signals = 0;
+  std::vector<std::jthread> threads;
+};
+
+Maintenance::Maintenance(Lake& lake, Lake::Role role)
+    : lake_(lake), parts_(std::make_unique<Parts>(lake, role == Lake::Role::kWorker)) {}
+
+Maintenance::~Maintenance() { Stop(); }
+
+void Maintenance::Start() {
+  Parts& parts = *parts_;
+  for (const Lane lane : {Lane::kRows, Lane::kMetadata}) {
+    parts.Loop(kPollMs, true, [&parts, lane] { return parts.RunJobs(lane); });
+  }
+  if (parts.is_automatic)
+    parts.Loop(kScheduleMs, false, [&parts] { return parts.scheduler.Tick(); });
+  if (parts.context.is_worker) {
+    parts.Loop(kRenewLeasesMs, false, [&parts] { return parts.runner.RenewLeases(); });
+  } else {
+    parts.Loop(kPollMs, false, [&parts] { return parts.collector.Tick(); });
+  }
+}
+
+void Maintenance::Stop() {
+  parts_->stopping = true;
+  parts_->Signal();
+  parts_->threads.clear();
+}
+
+Result<Json> Maintenance::Submit(const TableName& name, std::string_view task,
+                                 const StringMap& parameters) {
+  const commit::TablePtr table = LG_TRY(lake_.Load(name));
+  LG_TRY(Check(table, task, parameters));
+  const int64_t id = LG_TRY(Enqueue(parts_->context, table->id, task, parameters, false));
+  parts_->Signal();
+  return Job(name, id);
+}
+
+Result<Json> Maintenance::DryRun(const TableName& name, std::string_view task,
+                                 const StringMap& parameters) {
+  const commit::TablePtr table = LG_TRY(lake_.tables().Load(name));
+  const maintain::Request request = LG_TRY(Check(table, task, parameters));
+  const maintain::Work work =
+      LG_TRY(maintain::DryRun(parts_->foreground, table->id, request, false));
+  return Json{{"task", task}, {"status", "dry-run"}, {"result", work.report}};
+}
+
+Result<Json> Maintenance::Await(const TableName& name, int64_t job_id,
+                                const std::function<bool()>& gives_up) {
+  const int64_t table_id = LG_TRY(lake_.tables().Load(name))->id;
+  while (true) {
+    const uint64_t seen = parts_->signals;
+    const state::Job job = LG_TRY(
+        lake_.env().database.Read([&](state::Sql& sql) { return GetJob(sql, table_id, job_id); }));
+    if (job.error) {
+      // Never an error that makes a client ask about the same job again.
+      const ErrorKind kind =
+          job.error->kind < ErrorKind::kOverloaded ? job.error->kind : ErrorKind::kInternal;
+      return Fail(kind, "job {} failed: {}", job.id, job.error->message);
+    }
+    if (job.is_finished() || gives_up()) return maintain::ToJson(job);
+    LG_TRY(parts_->context.CheckRunning());
+    parts_->Pause(kPollMs, seen);
+  }
+}
+
+Result<Json> Maintenance::Job(const TableName& name, int64_t job_id) {
+  const int64_t table_id = LG_TRY(lake_.tables().Load(name))->id;
+  return maintain::ToJson(LG_TRY(
+      lake_.env().database.Read([&](state::Sql& sql) { return GetJob(sql, table_id, job_id); })));
+}
+
+Result<Json> Maintenance::Jobs(const TableName& name) {
+  const int64_t table_id = LG_TRY(lake_.tables().Load(name))->id;
+  Json jobs = Json::array();
+  for (const state::Job& job : LG_TRY(
+           lake_.env().database.Read([&](state::Sql& sql) { return ListJobs(sql, table_id); }))) {
+    jobs.push_back(maintain::ToJson(job));
+  }
+  return Json{{"jobs", std::move(jobs)}};
+}
+
+Result<Json> Maintenance::Verify(const TableName& name) {
+  return maintain::Verify(parts_->foreground, LG_TRY(lake_.tables().Load(name))->id);
+}
+
+Result<Json> Maintenance::Health(const TableName& name) {
+  const int64_t table_id = LG_TRY(lake_.tables().Load(name))->id;
+  Json health = LG_TRY(DescribeHealth(parts_->foreground, parts_->collector, table_id));
+  if (!parts_->is_automatic && health["mode"] == "auto") health["mode"] = "auto, if a worker runs";
+  return health;
+}
+
+}  // namespace lakegate::service

@@ -1,0 +1,117 @@
+#include "state/garbage.h"
+
+namespace lakegate::state {
+namespace {
+
+template <typename T>
+Result<std::vector<T>> FirstColumn(Result<std::vector<Row>> rows, T (Row::*read)(size_t) const) {
+  std::vector<T> values;
+  for (const Row& row : LG_TRY(std::move(rows))) values.push_back((row.*read)(0));
+  return values;
+}
+
+Status Run(Sql& sql, const char* statement, Sql::Parameters parameters) {
+  LG_TRY(sql.Execute(statement, parameters));
+  return {};
+}
+
+}  // namespace
+
+Result<std::vector<int64_t>> TablesWithGarbage(Sql& sql, int64_t now_ms) {
+  return FirstColumn(
+      sql.Query("SELECT id FROM entries "
+                "WHERE EXISTS (SELECT 1 FROM retired_snapshots WHERE table_id = id) "
+                "OR EXISTS (SELECT 1 FROM dead_files WHERE table_id = id AND due_ms <= $1)",
+                {now_ms}),
+      &Row::Integer);
+}
+
+Result<Garbage> GarbageOf(Sql& sql, int64_t table_id) {
+  const auto rows = LG_TRY(
+      sql.Query("SELECT (SELECT COUNT(*) FROM retired_snapshots WHERE table_id = $1), COUNT(*), "
+                "MIN(due_ms) FROM dead_files WHERE table_id = $1",
+                {table_id}));
+  return Garbage{rows.at(0).Integer(0), rows[0].Integer(1), rows[0].Integer(2)};
+}
+
+Result<std::vector<RetiredSnapshot>> ListRetiredSnapshots(Sql& sql, int64_t table_id,
+                                                          int64_t until_ms, int64_t limit) {
+  std::vector<RetiredSnapshot> snapshots;
+  for (const Row& row :
+       LG_TRY(sql.Query("SELECT manifest_list, retired_ms FROM retired_snapshots "
+                        "WHERE table_id = $1 AND retired_ms <= $2 ORDER BY retired_ms LIMIT $3",
+                        {table_id, until_ms, limit}))) {
+    snapshots.push_back({row.Text(0), row.Integer(1)});
+  }
+  return snapshots;
+}
+
+Status ForgetRetiredSnapshot(Sql& sql, int64_t table_id, const RetiredSnapshot& snapshot) {
+  return Run(sql,
+             "DELETE FROM retired_snapshots "
+             "WHERE table_id = $1 AND retired_ms = $2 AND manifest_list = $3",
+             {table_id, snapshot.retired_ms, snapshot.manifest_list});
+}
+
+Result<std::vector<std::string>> ClaimDeadFiles(Sql& sql, int64_t table_id, int64_t now_ms,
+                                                int64_t limit) {
+  return FirstColumn(
+      sql.Query("UPDATE dead_files SET claimed = 1 WHERE uri IN (SELECT uri FROM dead_files "
+                "WHERE table_id = $1 AND due_ms <= $2 ORDER BY due_ms LIMIT $3) RETURNING uri",
+                {table_id, now_ms, limit}),
+      &Row::Text);
+}
+
+Status ReleaseDeadFile(Sql& sql, std::string_view uri, int64_t due_ms) {
+  return Run(sql, "UPDATE dead_files SET claimed = 0, due_ms = $2 WHERE uri = $1", {uri, due_ms});
+}
+
+Status ForgetDeadFile(Sql& sql, std::string_view uri) {
+  return Run(sql, "DELETE FROM dead_files WHERE uri = $1", {uri});
+}
+
+Result<bool> IsDeadFile(Sql& sql, std::string_view uri) {
+  return !LG_TRY(sql.Query("SELECT 1 FROM dead_files WHERE uri = $1", {uri})).empty();
+}
+
+Result<bool> IsBorrowedByAnother(Sql& sql, int64_t table_id, std::string_view uri) {
+  return !LG_TRY(sql.Query("SELECT 1 FROM borrowed_files WHERE uri = $1 AND table_id <> $2 LIMIT 1",
+                           {uri, table_id}))
+              .empty();
+}
+
+Result<std::vector<std::string>> ListStagedUris(Sql& sql, int64_t table_id) {
+  return FirstColumn(sql.Query("SELECT uri FROM tickets WHERE table_id = $1", {table_id}),
+                     &Row::Text);
+}
+
+Result<std::vector<int64_t>> ListPinnedInstants(Sql& sql, int64_t table_id) {
+  return FirstColumn(
+      sql.Query("SELECT instant_ms FROM write_jobs WHERE table_id = $1 UNION "
+                "SELECT instant_ms FROM tickets WHERE table_id = $1 AND instant_ms <> 0",
+                {table_id}),
+      &Row::Integer);
+}
+
+Status LapseWriteJobs(Sql& sql, int64_t cutoff_ms) {
+  return Run(sql,
+             "DELETE FROM write_jobs WHERE instant_ms < $1 AND NOT EXISTS (SELECT 1 FROM tickets t "
+             "WHERE t.table_id = write_jobs.table_id AND t.instant_ms = write_jobs.instant_ms)",
+             {cutoff_ms});
+}
+
+Result<std::vector<Purge>> ListPurges(Sql& sql, int64_t limit) {
+  std::vector<Purge> purges;
+  for (const Row& row : LG_TRY(sql.Query(
+           "SELECT table_id, location, metadata_location FROM purges ORDER BY dropped_ms LIMIT $1",
+           {limit}))) {
+    purges.push_back({row.Integer(0), row.Text(1), row.Text(2)});
+  }
+  return purges;
+}
+
+Status ForgetPurge(Sql& sql, int64_t table_id) {
+  return Run(sql, "DELETE FROM purges WHERE table_id = $1", {table_id});
+}
+
+}  // namespace lakegate::state

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "state/database.h"
+
+// The reading side of files.h, for the code that deletes.
+namespace lakegate::state {
+
+struct RetiredSnapshot {
+  std::string manifest_list;
+  int64_t retired_ms = 0;
+};
+
+struct Purge {
+  int64_t table_id = 0;
+  std::string location;
+  std::string metadata_location;
+};
+
+struct Garbage {
+  int64_t retired_snapshots = 0;
+  int64_t dead_files = 0;
+  int64_t first_due_ms = 0;
+};
+
+// Those with retired snapshots, or with dead files that are due.
+Result<std::vector<int64_t>> TablesWithGarbage(Sql& sql, int64_t now_ms);
+Result<Garbage> GarbageOf(Sql& sql, int64_t table_id);
+
+// Oldest first.
+Result<std::vector<RetiredSnapshot>> ListRetiredSnapshots(Sql& sql, int64_t table_id,
+                                                          int64_t until_ms, int64_t limit);
+Status ForgetRetiredSnapshot(Sql& sql, int64_t table_id, const RetiredSnapshot& snapshot);
+
+// Claims files that are due, those that an earlier try left claimed among them.
+Result<std::vector<std::string>> ClaimDeadFiles(Sql& sql, int64_t table_id, int64_t now_ms,
+                                                int64_t limit);
+Status ReleaseDeadFile(Sql& sql, std::string_view uri, int64_t due_ms);
+Status ForgetDeadFile(Sql& sql, std::string_view uri);
+Result<bool> IsDeadFile(Sql& sql, std::string_view uri);
+
+Result<bool> IsBorrowedByAnother(Sql& sql, int64_t table_id, std::string_view uri);
+Result<std::vector<std::string>> ListStagedUris(Sql& sql, int64_t table_id);
+// The instants of write jobs and of tickets.
+Result<std::vector<int64_t>> ListPinnedInstants(Sql& sql, int64_t table_id);
+// Ends the write jobs from before the cut-off that no ticket needs.
+Status LapseWriteJobs(Sql& sql, int64_t cutoff_ms);
+
+Result<std::vector<Purge>> ListPurges(Sql& sql, int64_t limit);
+Status ForgetPurge(Sql& sql, int64_t table_id);
+
+}  // namespace lakegate::state
