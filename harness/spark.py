@@ -61,6 +61,8 @@ def spark_session(url: str) -> Iterator[SparkSession]:
     session.conf.set(f"{catalog}.uri", url)
     session.conf.set(f"{catalog}.cache-enabled", "false")
     session.conf.set("spark.sql.defaultCatalog", name)
+    # Outside sql(), Spark reads the default catalog from the thread's active session.
+    session._jsparkSession.setActiveSession(session._jsparkSession)
     try:
         yield session
     finally:

@@ -1,0 +1,113 @@
+"""A one-node Trino on loopback, whose catalog `lake` is a Lakegate server."""
+
+import json
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from harness import jvm
+
+START_TIMEOUT_S = 240
+REQUEST_TIMEOUT_S = 60
+
+
+class QueryError(Exception):
+    pass
+
+
+class Trino:
+    def __init__(self, port: int) -> None:
+        self.url = f"http://127.0.0.1:{port}"
+
+    def rows(self, statement: str) -> list[tuple[Any, ...]]:
+        headers = {"X-Trino-User": "test", "X-Trino-Catalog": "lake"}
+        request = urllib.request.Request(f"{self.url}/v1/statement", statement.encode(), headers)
+        rows: list[tuple[Any, ...]] = []
+        while True:
+            with urllib.request.urlopen(request, timeout=REQUEST_TIMEOUT_S) as response:
+                page = json.load(response)
+            if "error" in page:
+                raise QueryError(json.dumps(page["error"])[:4000])
+            rows += map(tuple, page.get("data", []))
+            if "nextUri" not in page:
+                return rows
+            request = urllib.request.Request(page["nextUri"], headers=headers)
+
+
+def _installation() -> Path:
+    pins = jvm.ROOT / "env" / "trino.yml"
+
+    def install(prefix: Path) -> None:
+        conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])))
+        jvm.run_checked(
+            [conda, "env", "create", "--yes", "--quiet", "--prefix", prefix, "--file", pins],
+            env={"CONDA_PKGS_DIRS": str(jvm.DOWNLOADS / "packages")},
+        )
+
+    return jvm.prepared(jvm.DOWNLOADS / "trino", [pins], install) / "opt" / "trino-server"
+
+
+def _configure(folder: Path, port: int, catalog_url: str) -> None:
+    files: dict[str, dict[str, object]] = {
+        "config.properties": {
+            "node.environment": "test",
+            "node.internal-address": "127.0.0.1",
+            "node.bind-ip": "127.0.0.1",
+            "http-server.http.port": port,
+            "http-server.log.enabled": "false",
+            "discovery.uri": f"http://127.0.0.1:{port}",
+            "web-ui.enabled": "false",
+        },
+        "catalog/lake.properties": {
+            "connector.name": "iceberg",
+            "iceberg.catalog.type": "rest",
+            "iceberg.rest-catalog.uri": catalog_url,
+        },
+    }
+    (folder / "etc" / "catalog").mkdir(parents=True)
+    for name, settings in files.items():
+        (folder / "etc" / name).write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
+    # Loading every connector would take most of a minute.
+    (folder / "plugin").mkdir()
+    (folder / "plugin" / "iceberg").symlink_to(_installation() / "plugin" / "iceberg")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _is_ready(trino: Trino) -> bool:
+    with suppress(OSError, QueryError):
+        return bool(trino.rows("SHOW SCHEMAS"))
+    return False
+
+
+@contextmanager
+def trino_server(folder: Path, catalog_url: str) -> Iterator[Trino]:
+    port = _free_port()
+    _configure(folder, port, catalog_url)
+    command = [
+        *("java", "-Xmx3g", *jvm.LEAN_FLAGS, "-Djdk.attach.allowAttachSelf=true"),
+        *("-Dconfig=etc/config.properties", "-cp", f"{_installation()}/lib/*"),
+        "io.trino.server.TrinoServer",
+    ]
+    log_path = folder / "trino.log"
+    with log_path.open("wb") as log:
+        process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+    try:
+        trino, deadline = Trino(port), time.monotonic() + START_TIMEOUT_S
+        while not _is_ready(trino):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"Trino did not start:\n{log_path.read_text()[-4000:]}")
+            time.sleep(0.5)
+        yield trino
+    finally:
+        process.kill()
+        process.wait()

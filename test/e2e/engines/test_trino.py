@@ -1,0 +1,88 @@
+"""Trino, whose Iceberg client is old enough to send a space as a plus sign."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import lake
+import pytest
+from lake import history, ids, rows
+
+from harness.proxy import Proxy
+from harness.server import Server
+from harness.trino import trino_server
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server")) as running:
+        running.catalog().create_namespace("db")
+        yield running
+
+
+@pytest.fixture(scope="module")
+def shared_proxy(server):
+    with Proxy(server) as running:
+        yield running
+
+
+@pytest.fixture
+def proxy(shared_proxy):
+    shared_proxy.exchanges.clear()
+    yield shared_proxy
+    shared_proxy.rival = None
+
+
+@pytest.fixture(scope="module")
+def trino(tmp_path_factory, shared_proxy):
+    with trino_server(tmp_path_factory.mktemp("trino"), shared_proxy.url) as running:
+        yield running
+
+
+def test_creates_changes_and_drops_tables(server, catalog, trino):
+    trino.rows("CREATE TABLE db.made AS SELECT * FROM UNNEST(sequence(0, 3)) AS numbers (id)")
+    first = history(server, "made")[0]["snapshot-id"]
+    trino.rows("UPDATE db.made SET id = 10 WHERE id = 1")
+    trino.rows("DELETE FROM db.made WHERE id = 2")
+    trino.rows("ALTER TABLE db.made ADD COLUMN note varchar")
+    trino.rows("ALTER TABLE db.made RENAME TO db.renamed")
+
+    assert ids(catalog.load_table("db.renamed")) == [0, 3, 10]
+    assert trino.rows(f"SELECT count(*) FROM db.renamed FOR VERSION AS OF {first}") == [(4,)]
+    trino.rows("DROP TABLE db.renamed")
+    assert not catalog.table_exists("db.renamed")
+
+
+def test_concurrent_inserts_land_beside_the_gateway(server, catalog, trino, proxy):
+    table = lake.create(catalog, name="busy")
+    proxy.race_once(lambda: table.append(rows(0)))
+
+    with lake.busy_gateway(server, "db.busy") as streamed, ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: trino.rows(f"INSERT INTO db.busy VALUES ({n}, {n})"), range(1, 9)))
+
+    assert proxy.refusals() == []
+    assert trino.rows("SELECT id FROM db.busy ORDER BY id") == [
+        (n,) for n in [*range(9), *streamed]
+    ]
+    assert len(history(server, "busy")) == 9 + len(streamed)
+
+
+def test_optimize_lands_beside_an_append(server, catalog, trino, proxy):
+    table = lake.create(catalog, name="small_files")
+    for row_id in range(3):
+        table.append(rows(row_id))
+    proxy.race_once(lambda: table.append(rows(3)))
+
+    trino.rows("ALTER TABLE db.small_files EXECUTE optimize")
+
+    assert proxy.refusals() == []
+    assert history(server, "small_files")[-1]["summary"]["total-data-files"] == "2"
+    assert ids(table) == [0, 1, 2, 3]
+
+
+def test_space_and_plus_name_different_tables(catalog, trino):
+    lake.create(catalog, name="a b").append(rows(1))
+    lake.create(catalog, name="a+b").append(rows(2))
+
+    assert trino.rows('SELECT id FROM db."a b"') == [(1,)]
+    assert trino.rows('SELECT id FROM db."a+b"') == [(2,)]
