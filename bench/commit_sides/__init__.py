@@ -1,0 +1,1 @@
+"""The writers that bench/commits.py compares. Each runs one Cell and returns a Run."""

@@ -1,0 +1,136 @@
+"""Commits a second to one table: Lakegate beside Iceberg's JdbcCatalog and beside delta-rs."""
+
+import argparse
+import itertools
+import os
+import tempfile
+import textwrap
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from bench.commit_sides import delta, java, lakegate
+from bench.commit_sides.measure import SNAPSHOTS_KEPT, Cell, Figures, Run, summarise
+
+JDBC_RATIO_TARGET = 20
+NATIVE_TARGET_PER_S = 1000
+TARGET_WRITERS = 200
+# Each writer is a process that parses every snapshot, so more would measure only Python.
+PYICEBERG_WRITERS_MAX = 20
+JVM_WARM_UP_S = 10
+
+SIDES = {
+    "java": "Lakegate, Java",
+    "jdbc": "JdbcCatalog, Java",
+    "delta": "delta-rs",
+    "native": "Lakegate, native",
+    "pyiceberg": "Lakegate, PyIceberg",
+    "pyiceberg-default": "  with 1,000 snapshots",
+}
+
+METHOD = f"""\
+Each commit adds one file to its writer's own partition; only PyIceberg writes that file too.
+Iceberg tables keep {SNAPSHOTS_KEPT} snapshots, and Delta checkpoints every
+{delta.CHECKPOINT_INTERVAL} versions. Lakegate syncs every file and its writers never retry; the
+peers sync no file and retry without limit. JdbcCatalog runs in its writers' process, on SQLite.
+Commits still waiting at the end are cut off, and p99 is then a lower bound. Writers and server
+share {os.cpu_count()} cores."""
+
+Results = dict[tuple[str, int, int], Figures]
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench commits", description=__doc__)
+    parser.add_argument("--sides", nargs="+", choices=SIDES, default=list(SIDES))
+    parser.add_argument("--writers", nargs="+", type=int, default=[1, 20, TARGET_WRITERS])
+    parser.add_argument("--delays", nargs="+", type=int, default=[0, 30], help="ms for each write")
+    parser.add_argument("--seconds", type=float, default=7, help="measured time of each cell")
+    parser.add_argument("--warm-up", type=float, default=2, help="seconds before that")
+    parser.add_argument(
+        "--jdbc-backoff",
+        nargs=2,
+        type=int,
+        default=[1000, 60_000],
+        metavar=("MIN_MS", "MAX_MS"),
+        help="waits between JdbcCatalog's retries; shorter ones spend the cores on lost attempts",
+    )
+    return parser.parse_args(argv)
+
+
+def measure(
+    side: Callable[[Cell], Run], writers: int, delay_ms: int, warm_up_s: float, seconds: float
+) -> Figures:
+    with tempfile.TemporaryDirectory(prefix="lakegate-bench-") as folder:
+        cell = Cell(Path(folder), writers, delay_ms, warm_up_s, seconds)
+        # The peers leave their writes unsynced, which the next side would otherwise pay for.
+        os.sync()
+        return summarise(cell, side(cell))
+
+
+def print_row(side: str, writers: int, delay_ms: int, figures: Figures) -> None:
+    p99 = f"{'>' if figures.cut_off else ''}{figures.p99_s * 1000:,.0f}"
+    print(
+        f"{delay_ms:>8} {writers:>8}  {SIDES[side]:<24}{figures.per_second:>10,.1f}{p99:>9}"
+        f"{len(figures.errors):>8}{figures.cut_off:>9}{figures.bytes_per_commit:>14,.0f}",
+        flush=True,
+    )
+    if figures.errors:
+        print(f"    first failure: {figures.errors[0][:300]}")
+
+
+def print_targets(results: Results, delay_ms: int) -> None:
+    def verdict(what: str, measured: str, target: str, met: bool) -> None:
+        print(f"  {what:<40}{measured:>10}   target {target:<8}{'met' if met else 'MISSED'}")
+
+    cells = {key[0]: cell for key, cell in results.items() if key[1:] == (TARGET_WRITERS, delay_ms)}
+    ours = [side for side in ("java", "native") if side in cells]
+    if ours:
+        print(f"\n{TARGET_WRITERS} writers, {delay_ms} ms added to each write")
+    for side, peer, target in [("java", "jdbc", JDBC_RATIO_TARGET), ("java", "delta", 1)]:
+        if side in cells and peer in cells:
+            theirs = cells[peer].per_second
+            ratio = cells[side].per_second / theirs if theirs else float("inf")
+            verdict(
+                f"{SIDES[side]} / {SIDES[peer]}", f"{ratio:.1f}x", f"{target}x", ratio >= target
+            )
+    if "native" in cells:
+        rate = cells["native"].per_second
+        target = NATIVE_TARGET_PER_S
+        verdict("The server's ceiling, commits/s", f"{rate:,.0f}", f"{target:,}", rate >= target)
+    if ours:
+        failures = sum(len(cells[side].errors) for side in ours)
+        verdict("Failures through Lakegate", str(failures), "0", failures == 0)
+
+
+def main(argv: list[str]) -> int:
+    options = parse(argv)
+    runners: dict[str, Callable[[Cell], Run]] = {
+        "java": java.through_lakegate,
+        "jdbc": partial(java.through_jdbc, backoff=java.Backoff(*options.jdbc_backoff)),
+        "delta": delta.run,
+        "native": lakegate.native,
+        "pyiceberg": partial(lakegate.pyiceberg, default_retention=False),
+        "pyiceberg-default": partial(lakegate.pyiceberg, default_retention=True),
+    }
+    print(textwrap.fill(METHOD, 92), end="\n\n", flush=True)
+    for side in ("java", "jdbc"):
+        if side in options.sides:
+            measure(runners[side], 1, 0, 0, min(JVM_WARM_UP_S, 2 * options.seconds))
+
+    print(
+        f"{'delay ms':>8} {'writers':>8}  {'':<24}{'commits/s':>10}{'p99 ms':>9}"
+        f"{'failed':>8}{'cut off':>9}{'bytes/commit':>14}"
+    )
+    results: Results = {}
+    for delay_ms, writers, side in itertools.product(
+        options.delays, options.writers, options.sides
+    ):
+        # PyIceberg's own writes cannot be delayed.
+        if side.startswith("pyiceberg") and (delay_ms or writers > PYICEBERG_WRITERS_MAX):
+            continue
+        figures = measure(runners[side], writers, delay_ms, options.warm_up, options.seconds)
+        results[side, writers, delay_ms] = figures
+        print_row(side, writers, delay_ms, figures)
+    for delay_ms in options.delays:
+        print_targets(results, delay_ms)
+    return 0
