@@ -145,7 +145,8 @@ Status Replay(const Arguments& arguments) {
   if (arguments.Has("--json")) {
     PrintJson(reply);
   } else {
-    PrintRows(Flatten(reply));
+    PrintLine(std::format("Published {} of {}", CountOf(NumberAt(reply, "batches"), "batch"),
+                          table.text));
   }
   return {};
 }
