@@ -52,9 +52,10 @@ void WriteRows(int producer, int64_t sequence, int64_t rows, std::string& body) 
   static constexpr std::array<std::string_view, 8> kLevels = {"INFO", "INFO",  "INFO", "INFO",
                                                               "INFO", "DEBUG", "WARN", "ERROR"};
   static constexpr std::array<std::string_view, 4> kMessages = {
-      "GET /api/orders answered from the cache for user ",
-      "POST /api/cart stored a new item for user ", "payment was authorised by the bank for user ",
-      "the session was refreshed after login for user "};
+      "GET /api/orders/recent answered from the cache for user ",
+      "POST /api/cart stored a new item and coupon for user ",
+      "a card payment was authorised by the bank for user ",
+      "the session was refreshed after a fresh login for user "};
   constexpr int64_t kFirstTimeMs = 1'767'225'600'000;
   const std::string start = std::format(
       R"({{"ts":"{}","producer":{},"sequence":{},"host":"web-{:03}","line":)",
