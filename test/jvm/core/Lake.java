@@ -45,7 +45,9 @@ final class Lake {
     var all = new HashMap<>(properties);
     all.put("uri", System.getProperty("lakegate.url"));
     var catalog = new RESTCatalog();
-    catalog.setConf(new Configuration());
+    var hadoop = new Configuration();
+    hadoop.set("fs.file.impl", PlainFileSystem.class.getName());
+    catalog.setConf(hadoop);
     catalog.initialize("lakegate", all);
     return catalog;
   }
