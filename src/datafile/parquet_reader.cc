@@ -24,9 +24,14 @@ using parquet::arrow::SchemaField;
 constexpr int64_t kSmallFileBytes = 512 * kKiB;
 constexpr int64_t kColumnBufferBytes = 64 * kKiB;
 constexpr int64_t kMaxBatchRows = 64 * 1024;
-// A dictionary hides how large rows are. Unless the file says, its first batch is short enough to
-// exceed the aim by at most this factor, and later batches go by what it measured.
-constexpr int64_t kProbeFactor = 8;
+// A dictionary hides how large rows are. Unless the file says, its first batch is a probe: as many
+// rows as could at worst exceed the aim by this factor. Later batches go by the one before.
+constexpr int64_t kProbeFactor = 16;
+constexpr int64_t kMinProbeRows = 64;
+
+int64_t RowsThatFit(int64_t bytes, int64_t row_bytes) {
+  return std::clamp<int64_t>(bytes / std::max<int64_t>(row_bytes, 1), 1, kMaxBatchRows);
+}
 
 template <typename Action>
 auto Guarded(Action action) -> decltype(action()) {
@@ -137,9 +142,12 @@ struct Cursor {
     return FromArrow(arrow::Concatenate(chunks->chunks()), ErrorKind::kTooLarge);
   }
 
-  Status DiscardBefore(int64_t row, int64_t batch_rows) {
+  Status DiscardBefore(int64_t row, int64_t batch_rows, int64_t batch_bytes) {
     while (ahead.front().begin < row) {
-      LG_TRY(Take(std::min(batch_rows, std::min(row, ahead.front().end) - ahead.front().begin)));
+      const int64_t count =
+          std::min(batch_rows, std::min(row, ahead.front().end) - ahead.front().begin);
+      const auto unwanted = LG_TRY(Take(count));
+      batch_rows = RowsThatFit(batch_bytes, arrow::util::TotalBufferSize(*unwanted) / count);
     }
     return {};
   }
@@ -220,14 +228,14 @@ class Reader final : public ParquetReader {
       for (Cursor& cursor : cursors_) {
         AppendShifted(pruned_->Show(group, cursor.columns, rows), first_row, cursor.ahead);
       }
-      EstimateRowBytes(*row_group);
+      SizeBatches(*row_group);
     }
     return {};
   }
 
-  void EstimateRowBytes(const parquet::RowGroupMetaData& group) {
+  void SizeBatches(const parquet::RowGroupMetaData& group) {
     int64_t bytes = 0;
-    int64_t worst_row_bytes = 1;
+    int64_t worst_row_bytes = 0;
     for (const Cursor& cursor : cursors_) {
       for (const int column : cursor.columns) {
         const auto chunk = group.ColumnChunk(column);
@@ -237,33 +245,34 @@ class Reader final : public ParquetReader {
           const auto sizes = chunk->size_statistics();
           const auto text_bytes = sizes ? sizes->unencoded_byte_array_data_bytes : std::nullopt;
           decoded_bytes += text_bytes.value_or(chunk->total_uncompressed_size());
-          if (!text_bytes) worst_row_bytes += chunk->total_uncompressed_size();
+          if (!text_bytes && chunk->has_dictionary_page()) {
+            worst_row_bytes += chunk->total_uncompressed_size();
+          }
         }
         bytes += decoded_bytes;
       }
     }
-    row_bytes_ = std::max(row_bytes_, bytes / group.num_rows());
-    const int64_t probe_rows = kProbeFactor * batch_bytes_ / std::max<int64_t>(worst_row_bytes, 1);
-    next_rows_limit_ = std::clamp<int64_t>(probe_rows, 1, next_rows_limit_);
+    most_rows_ = std::min(most_rows_, RowsThatFit(batch_bytes_, bytes / group.num_rows()));
+    const int64_t probe_rows = RowsThatFit(kProbeFactor * batch_bytes_, worst_row_bytes);
+    next_rows_ = std::min({next_rows_, most_rows_, std::max(probe_rows, kMinProbeRows)});
   }
 
   Result<RowRun> ReadRun() {
     if (wanted_.empty()) return RowRun();
     const int64_t first_row = wanted_.front().begin;
-    const int64_t batch_rows = std::clamp<int64_t>(batch_bytes_ / row_bytes_, 1, next_rows_limit_);
-    const int64_t count = std::min(batch_rows, wanted_.front().end - first_row);
+    const int64_t count = std::min(next_rows_, wanted_.front().end - first_row);
     arrow::ArrayDataVector columns;
     for (Cursor& cursor : cursors_) {
-      LG_TRY(cursor.DiscardBefore(first_row, batch_rows));
+      LG_TRY(cursor.DiscardBefore(first_row, next_rows_, batch_bytes_));
       auto data = LG_TRY(cursor.Take(count))->data();
       if (is_mapped_) data = Relabel(*data, schema_->field(columns.size())->type());
       columns.push_back(std::move(data));
     }
     auto batch = arrow::RecordBatch::Make(schema_, count, std::move(columns));
     if ((wanted_.front().begin += count) == wanted_.front().end) wanted_.pop_front();
-    if (!wanted_.empty() && count == batch_rows) {
-      row_bytes_ = std::max(row_bytes_, arrow::util::TotalBufferSize(*batch) / count);
-      next_rows_limit_ = kMaxBatchRows;
+    if (!wanted_.empty() && count == next_rows_) {
+      const int64_t row_bytes = arrow::util::TotalBufferSize(*batch) / count;
+      next_rows_ = std::min(most_rows_, RowsThatFit(batch_bytes_, row_bytes));
     }
     return RowRun{std::move(batch), first_row};
   }
@@ -275,8 +284,8 @@ class Reader final : public ParquetReader {
   std::deque<Cursor> cursors_;
   std::deque<RowRange> wanted_;  // None spans two row groups.
   int64_t batch_bytes_ = 0;
-  int64_t row_bytes_ = 1;
-  int64_t next_rows_limit_ = kMaxBatchRows;
+  int64_t most_rows_ = kMaxBatchRows;  // In a batch, by the footer's sizes.
+  int64_t next_rows_ = kMaxBatchRows;
 };
 
 }  // namespace

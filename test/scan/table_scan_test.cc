@@ -91,7 +91,12 @@ TEST(Scan, BatchesOfRepeatedLargeValuesStaySmall) {
   TestTable table({kName});
   table.Append(ToText(std::vector(200, std::vector{std::string(100'000, 'x')})));
   const TableScan scan = Must(table.Open({}));
-  while (const auto batch = Must(scan.rows->Next())) EXPECT_LE(batch->num_rows(), 84);
+  std::vector<int64_t> sizes;
+  while (const auto batch = Must(scan.rows->Next())) {
+    if (batch->num_rows() > 0) sizes.push_back(batch->num_rows());
+  }
+  EXPECT_LT(sizes.front(), 200);
+  EXPECT_THAT(std::span(sizes).subspan(1), testing::Each(testing::Le(10)));
   EXPECT_EQ(scan.rows->decoded_rows(), 200);
 }
 
