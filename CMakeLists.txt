@@ -29,7 +29,7 @@ find_package(simdjson REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(zstd REQUIRED)
 
-# Boost, nlohmann, CLI11, toml++, indicators and xxHash are used as headers only.
+# Boost, nlohmann, CLI11, toml++ and xxHash are used as headers only.
 include_directories(SYSTEM ${CMAKE_PREFIX_PATH}/include)
 include_directories(src)
 

@@ -23,5 +23,4 @@ dependencies:
   - spdlog=1.17
   - cli11=2.7
   - tomlplusplus=3.3
-  - indicators=2.3
   - mimalloc=3.2

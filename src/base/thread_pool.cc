@@ -7,6 +7,9 @@
 namespace lakegate {
 namespace {
 
+// About a tenth of a normal thread's share. At 19, clean-up all but stops while the cores are full.
+constexpr int kBackgroundNiceness = 10;
+
 // Shared with helpers that may start only after the loop has ended.
 struct Loop {
   std::mutex mutex;
@@ -42,7 +45,7 @@ struct Loop {
 
 }  // namespace
 
-void LowerThreadPriority() { setpriority(PRIO_PROCESS, gettid(), 19); }
+void LowerThreadPriority() { setpriority(PRIO_PROCESS, gettid(), kBackgroundNiceness); }
 
 ThreadPool::ThreadPool(const std::string& name, int threads, Priority priority) {
   for (int i = 0; i < threads; ++i) {

@@ -15,6 +15,8 @@ constexpr std::pair<const char*, const char*> kDefaultProperties[] = {
     // The server merges, and a client's merge would only be undone by a rebase.
     {"commit.manifest-merge.enabled", "false"},
     {"commit.retry.num-retries", "10"},
+    // A longer sleep would outlast the client's turn at the head.
+    {"commit.retry.max-wait-ms", "1000"},
     {"write.parquet.compression-codec", "zstd"}};
 
 Status GiveFreshIds(NewTable& table) {
@@ -117,12 +119,18 @@ Result<iceberg::TableMetadata> Tables::Define(const TableName& name, NewTable ta
 
 Result<iceberg::TableMetadata> Tables::Stage(const TableName& name, const NewTable& table) {
   LG_TRY(env_.database.Read([&](state::Sql& sql) { return CheckFree(sql, name, Kind::kTable); }));
-  return Define(name, table);
+  iceberg::TableMetadata metadata = LG_TRY(Define(name, table));
+  // DuckDB does not make this folder on a local disk. An unfinished object leaves only its folder.
+  LG_TRY(env_.store.Create(commit::MetadataFolder(metadata.location, metadata.properties) + '/' +
+                           metadata.uuid));
+  return metadata;
 }
 
 Result<TablePtr> Tables::Create(const TableName& name, const commit::Change& change,
                                 bool create_namespace, const state::Step& also) {
-  // The transaction checks again. This spares storage the files of a creation that cannot land.
+  // The transaction checks again. This spares storage the folder of a creation that cannot land.
+  static std::array<std::mutex, 64> by_name;
+  const std::lock_guard lock(by_name[std::hash<std::string>()(ToString(name)) % by_name.size()]);
   Status free =
       env_.database.Read([&](state::Sql& sql) { return CheckFree(sql, name, Kind::kTable); });
   if (!create_namespace || !FailedWith(free, ErrorKind::kNoSuchNamespace)) LG_TRY(std::move(free));

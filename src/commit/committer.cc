@@ -199,7 +199,6 @@ Result<bool> Committer::TryGroup(Lane& lane, int64_t table_id, std::vector<Membe
 }
 
 void Committer::CommitGroup(Lane& lane, int64_t table_id, std::span<Member* const> group) {
-  const std::lock_guard lock(lane.writing);
   std::vector<Member*> members;
   for (Member* member : group) {
     if (HasPassed(member->deadline) ||
@@ -217,7 +216,13 @@ void Committer::CommitGroup(Lane& lane, int64_t table_id, std::span<Member* cons
                                 ErrorKind::kUnknownOutcome);
   }
   if (done) return;
-  for (Member* member : members) member->result = std::unexpected(done.error());
+  // Such as a new location that cannot be written: the fault of one change, not of its group.
+  const bool refused =
+      done.error().kind == ErrorKind::kForbidden || done.error().kind == ErrorKind::kInvalid;
+  for (Member* member : members) {
+    member->result = std::unexpected(done.error());
+    if (refused && members.size() > 1) CommitGroup(lane, table_id, std::array{member});
+  }
 }
 
 Result<TablePtr> Committer::Commit(int64_t table_id, const Change& change) {
@@ -225,8 +230,10 @@ Result<TablePtr> Committer::Commit(int64_t table_id, const Change& change) {
   lane->turns.Enter(change.claim);
   Member member{change, DeadlineIn(kMaxQueueMs)};
   const bool queued =
-      lane->queue.Run(member, {kMaxGroupSize, kMaxWaiting},
-                      [&](std::span<Member* const> group) { CommitGroup(*lane, table_id, group); });
+      lane->queue.Run(member, {kMaxGroupSize, kMaxWaiting}, [&](std::span<Member* const> group) {
+        const std::lock_guard lock(lane->writing);
+        CommitGroup(*lane, table_id, group);
+      });
   lane->turns.Leave(change.claim);
   if (!queued)
     return Fail(ErrorKind::kOverloaded, "{} commits wait for this table already", kMaxWaiting);

@@ -202,7 +202,7 @@ Status Draft::Record(state::Sql& sql, std::optional<size_t>& failed_owner) const
   for (const auto& [snapshot, sent_list] : added_) {
     commits.push_back({snapshot->id, sent_list, snapshot->json_text});
   }
-  if (!commits.empty()) LG_TRY(LogCommits(sql, base_->id, commits));
+  if (!commits.empty()) LG_TRY(LogCommits(sql, base_->id, commits, now_ms_));
 
   // Without automatic maintenance nobody would take these records away again.
   if (!sealed_->settings.cleans_up()) return {};
@@ -246,6 +246,13 @@ std::optional<std::string> WhyRowsAreStranded(const iceberg::Schema& written,
   VisitFields(written.fields, [&](const iceberg::Field& field) {
     if (!why && current.FindField(field.id) == nullptr) {
       why = std::format("column '{}' was dropped", written.PathOf(field.id));
+    }
+  });
+  VisitFields(current.fields, [&](const iceberg::Field& field) {
+    const bool writable =
+        field.type.id != iceberg::TypeId::kVariant && field.type.id != iceberg::TypeId::kGeospatial;
+    if (!why && !writable && written.FindField(field.id) == nullptr) {
+      why = std::format("the server cannot write the new column '{}'", current.PathOf(field.id));
     }
   });
   return why;

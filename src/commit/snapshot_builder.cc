@@ -66,10 +66,12 @@ Result<SnapshotBuilder> SnapshotBuilder::Start(Draft& draft, const SnapshotPtr& 
 
 bool SnapshotBuilder::Drop(const ManifestList& manifests) {
   if (manifests.empty()) return true;
-  std::unordered_set<std::string_view> paths;
-  for (const ManifestFile& manifest : manifests) paths.insert(manifest.path);
+  // After an upgrade to format v3 the same manifest may have been given row ids since.
+  std::set<std::pair<std::string_view, std::optional<int64_t>>> paths;
+  for (const ManifestFile& manifest : manifests)
+    paths.emplace(manifest.path, manifest.first_row_id);
   const auto is_dropped = [&](const ManifestFile& manifest) {
-    return paths.contains(manifest.path);
+    return paths.contains({manifest.path, manifest.first_row_id});
   };
   if (std::ranges::count_if(carried_, is_dropped) != std::ssize(paths)) return false;
   std::erase_if(carried_, is_dropped);
@@ -137,25 +139,22 @@ Status SnapshotBuilder::Remove(std::span<const DataFile> files) {
   return Write(std::move(rewritten));
 }
 
-Result<const DataFile*> SnapshotBuilder::FindLive(std::span<const ManifestEntry> files) {
-  std::vector<std::pair<uint64_t, const DataFile*>> wanted;
-  for (const ManifestEntry& entry : files) {
-    // Deletion vectors share their Puffin files.
-    if (!entry.file.is_deletion_vector())
-      wanted.emplace_back(iceberg::PathHash(entry.file.path), &entry.file);
-  }
-  if (wanted.empty()) return nullptr;
+Result<std::optional<std::string_view>> SnapshotBuilder::FindLive(
+    std::span<const std::string_view> paths) {
+  if (paths.empty()) return std::nullopt;
+  const std::vector<uint64_t> hashes(std::from_range,
+                                     std::views::transform(paths, iceberg::PathHash));
   for (const ManifestFile& manifest : carried_) {
     const auto live = LG_TRY(draft_.LiveHashes(manifest));
-    for (const auto& [hash, file] : wanted) {
-      if (!std::ranges::binary_search(*live, hash)) continue;
-      const std::string uri = storage::CanonicalUri(file->path);
+    for (size_t i = 0; i < paths.size(); ++i) {
+      if (!std::ranges::binary_search(*live, hashes[i])) continue;
+      const std::string uri = storage::CanonicalUri(paths[i]);
       for (const ManifestEntry& entry : LG_TRY(draft_.InheritedEntries(manifest))) {
-        if (entry.is_live() && storage::CanonicalUri(entry.file.path) == uri) return file;
+        if (entry.is_live() && storage::CanonicalUri(entry.file.path) == uri) return paths[i];
       }
     }
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 Status SnapshotBuilder::Merge(const std::vector<size_t>& positions) {

@@ -28,8 +28,8 @@ class SnapshotBuilder {
   Status Write(Entries entries);
   // Rewrites the manifests that hold these files. Fails with kConflict if one is not live.
   Status Remove(std::span<const iceberg::DataFile> files);
-  // One of `files` that a carried manifest has live, or null.
-  Result<const iceberg::DataFile*> FindLive(std::span<const iceberg::ManifestEntry> files);
+  // One of the paths that a carried manifest has live.
+  Result<std::optional<std::string_view>> FindLive(std::span<const std::string_view> paths);
   void MergeSmallManifests();
 
   // Adds the snapshot to the draft, with its id, parent, numbers, time and list filled in. Moves no

@@ -238,8 +238,11 @@ Result<EncodedManifest> EncodeManifest(const TableMetadata& table,
 
   Encoder out;
   for (const ManifestEntry& entry : entries) {
-    LG_CHECK(entry.file.spec_id == file.spec_id);
-    LG_CHECK((entry.file.content != FileContent::kData) == file.holds_deletes);
+    if (entry.file.spec_id != file.spec_id ||
+        (entry.file.content != FileContent::kData) != file.holds_deletes) {
+      return Fail(ErrorKind::kCorrupt, "{} is in a manifest of another spec or content",
+                  entry.file.path);
+    }
     out.Long(std::to_underlying(entry.status));
     out.OptionalLong(entry.snapshot_id.value_or(snapshot_id));
     if (version >= 2) out.OptionalLong(entry.sequence_number);

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
+#include "datafile/file_layout.h"
 #include "ingest/new_columns.h"
 #include "ingest/row_buffer.h"
 #include "state/producers.h"
@@ -107,6 +108,7 @@ class Gateway::Upload {
           "{} has identifier fields, and the gateway cannot upsert: write it with an engine",
           ToString(name_));
     }
+    LG_TRY(gateway_.CheckWritable(*table));
     if (submission_.table == nullptr) submission_.epoch = table->epoch;
     submission_.table = std::move(table);
     return {};
@@ -194,7 +196,8 @@ Gateway::Gateway(commit::Committer& committer, catalog::Tables& tables, Publishe
 Result<Acknowledgement> Gateway::Ingest(const catalog::TableName& name, ByteSource& body,
                                         const BodyFormat& format, const Sender& sender) {
   const Result<TablePtr> found = tables_.Load(name);
-  if (!found && found.error().kind != ErrorKind::kNoSuchTable) return std::unexpected(found.error());
+  if (!found && found.error().kind != ErrorKind::kNoSuchTable)
+    return std::unexpected(found.error());
   const TablePtr table = found.value_or(nullptr);
   const int64_t table_id = table ? table->id : 0;
   HashingSource hashed(body);
@@ -218,11 +221,20 @@ Result<Acknowledgement> Gateway::Ingest(const catalog::TableName& name, ByteSour
   return Upload(*this, name, hashed, *reader, max_bytes).Run(table, sender);
 }
 
-Status Gateway::ForgetIdleSenders() {
-  const int64_t cutoff_ms = env_.clock.NowMs() - kSenderLifetimeMs;
-  LG_TRY(env_.database.Write(
-      [&](state::Sql& sql) { return ForgetReceipts(sql, cutoff_ms, kReceiptsForgottenAtOnce); }));
+Status Gateway::CheckWritable(const commit::TableVersion& table) {
+  if (writable_.Find(table.metadata_location)) return {};
+  LG_TRY(datafile::FileLayout::For(table.metadata.schema(), table.metadata.properties));
+  LG_TRY(env_.store.CheckAllowed(
+      table.metadata.Property("write.data.path").value_or(table.metadata.location)));
+  writable_.Insert(table.metadata_location, std::make_shared<bool>(true), 0);
   return {};
+}
+
+Result<bool> Gateway::ForgetIdleSenders() {
+  const int64_t cutoff_ms = env_.clock.NowMs() - kSenderLifetimeMs;
+  const int64_t forgotten = LG_TRY(env_.database.Write(
+      [&](state::Sql& sql) { return ForgetReceipts(sql, cutoff_ms, kReceiptsForgottenAtOnce); }));
+  return forgotten == kReceiptsForgottenAtOnce;
 }
 
 }  // namespace lakegate::ingest

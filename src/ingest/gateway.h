@@ -26,11 +26,15 @@ class Gateway {
 
   Stager& stager() { return stager_; }
 
-  // Forgets some of the producers and keys that have been idle for over a week.
-  Status ForgetIdleSenders();
+  // Forgets some of the producers and keys that have been idle for over a week. True if more are
+  // left.
+  Result<bool> ForgetIdleSenders();
 
  private:
   class Upload;
+
+  // Rows are acknowledged only if the table's properties let them be published.
+  Status CheckWritable(const commit::TableVersion& table);
 
   commit::Committer& committer_;
   commit::Environment& env_;
@@ -42,6 +46,7 @@ class Gateway {
   MemoryBudget writers_;
   const DecodeResources decode_resources_;
   Stager stager_;
+  LruCache<bool> writable_{kMiB};  // By metadata location.
 };
 
 }  // namespace lakegate::ingest

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "commit/snapshot_builder.h"
+#include "datafile/file_layout.h"
 #include "datafile/project.h"
 #include "ingest/staged_object.h"
 #include "ingest/write_job.h"
@@ -17,9 +18,25 @@ constexpr int64_t kMaxRunBytes = 2 * kGiB;
 constexpr int64_t kFetchBytes = 8 * kMiB;
 constexpr size_t kMaxFetchObjects = 32;
 
-bool IsPermanent(const Error& error) {
+bool IsAboutTheRows(const Error& error) {
+  return error.kind == ErrorKind::kInvalid || error.kind == ErrorKind::kUnprocessable ||
+         error.kind == ErrorKind::kTooLarge;
+}
+
+bool IsAboutTheObject(const Error& error) {
   return error.kind == ErrorKind::kCorrupt || error.kind == ErrorKind::kNotFound ||
-         error.kind == ErrorKind::kInvalid || error.kind == ErrorKind::kForbidden;
+         error.kind == ErrorKind::kForbidden;
+}
+
+Status SetAside(commit::Environment& env, const commit::TableVersion& table,
+                std::span<const state::Ticket> tickets, const Error& error) {
+  LogError("{} staged batches of {} are set aside until `lakegate replay`: {}", tickets.size(),
+           table.metadata.location, error.message);
+  return env.database.Write([&](state::Sql& sql) -> Status {
+    for (const state::Ticket& ticket : tickets)
+      LG_TRY(SetTicketAside(sql, table.id, ticket.number, error.message));
+    return {};
+  });
 }
 
 class Run {
@@ -36,7 +53,10 @@ class Run {
       for (const auto& [ticket, object] : std::views::zip(rest, objects)) {
         const Status added =
             object.and_then([&](const std::string& bytes) { return Add(ticket, bytes); });
-        if (!added) return IsPermanent(added.error()) ? SetAside(ticket, added.error()) : added;
+        if (added) continue;
+        return IsAboutTheObject(added.error())
+                   ? SetAside(env_, *table_, {&ticket, 1}, added.error())
+                   : added;
       }
       rest = rest.subspan(objects.size());
     }
@@ -110,14 +130,6 @@ class Run {
     return committed.transform([](const auto&) {});
   }
 
-  Status SetAside(const state::Ticket& ticket, const Error& error) {
-    LogError("{} staged rows of {} are set aside until `lakegate replay`: {}", ticket.rows,
-             table_->metadata.location, error.message);
-    return env_.database.Write([&](state::Sql& sql) {
-      return SetTicketAside(sql, table_->id, ticket.number, error.message);
-    });
-  }
-
   // Nothing else reads them, so they need no grace. Those that a crash leaves are orphans.
   void DeleteObjects(std::span<const state::Ticket> tickets) {
     std::vector<std::string> uris;
@@ -148,9 +160,17 @@ Status PublishOldest(commit::Committer& committer, ThreadPool& cpu, int64_t memo
   for (int64_t bytes = 0; count < tickets.size() && bytes < kMaxRunBytes; ++count)
     bytes += tickets[count].size_bytes;
   // Read after the tickets, so that it has every column that their rows have.
-  commit::TablePtr table = LG_TRY(committer.Head(table_id));
-  return Run(committer, cpu, memory_bytes, std::move(table))
-      .Publish(std::span(tickets).first(count));
+  const commit::TablePtr table = LG_TRY(committer.Head(table_id));
+  const auto layout =
+      datafile::FileLayout::For(table->metadata.schema(), table->metadata.properties);
+  if (!layout) return SetAside(committer.env(), *table, tickets, layout.error());
+  // A row that the writer or the manifest refuses does not name its ticket, so halving finds it.
+  for (;; count /= 2) {
+    const auto run = std::span(tickets).first(count);
+    Status published = Run(committer, cpu, memory_bytes, table).Publish(run);
+    if (published || !IsAboutTheRows(published.error())) return published;
+    if (count == 1) return SetAside(committer.env(), *table, run, published.error());
+  }
 }
 
 }  // namespace lakegate::ingest

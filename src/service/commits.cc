@@ -30,7 +30,8 @@ Result<bool> Commits::HaveLanded(std::span<const Target> targets) {
   return false;
 }
 
-// Rows that were acknowledged before a delete began must not turn up after it.
+// Rows that were acknowledged before a truncate, or before the load on which a delete rests, must
+// not turn up after it. Later rows are concurrent with the delete, and may.
 Result<bool> Commits::MustFollowStagedRows(const Target& target) {
   using enum commit::Request::Reach;
   const commit::Request::Reach reach = target.request->reach();

@@ -38,9 +38,12 @@ struct Lake::Parts {
     std::mutex mutex;
     std::condition_variable_any never;
     std::unique_lock lock(mutex);
+    bool sweeping = false;
     for (int64_t tick = 1; !stop.stop_requested(); ++tick) {
       Status status = publisher.Tick();
-      if (status && tick % kTicksPerSweep == 0) status = gateway.ForgetIdleSenders();
+      if (status && (sweeping || tick % kTicksPerSweep == 0)) {
+        status = gateway.ForgetIdleSenders().transform([&](bool more) { sweeping = more; });
+      }
       if (!status) LogWarning("{}", status.error().message);
       never.wait_for(lock, stop, status ? kTick : 20 * kTick, [] { return false; });
     }
@@ -101,7 +104,17 @@ Status Lake::Drop(const catalog::TableName& name, bool purge, const state::Step&
                        return Find(sql, name, catalog::Kind::kTable);
                      })).id;
   const auto pause = gateway().stager().Pause(id);
-  if (!purge) LG_TRY(publisher().PublishAll(id, kDrainWaitMs));
+  if (!purge) {
+    LG_TRY(publisher().PublishAll(id, kDrainWaitMs));
+    const auto left =
+        LG_TRY(env().database.Read([&](state::Sql& sql) { return ListTickets(sql, id, true, 1); }));
+    if (!left.empty()) {
+      return Invalid(
+          "{} has acknowledged rows that are set aside ({}); run `lakegate replay`, or drop it "
+          "with purge to give them up",
+          ToString(name), left[0].set_aside);
+    }
+  }
   return tables().Drop(id, purge, also);
 }
 

@@ -2,18 +2,30 @@
 
 namespace lakegate::state {
 
-Status LogCommits(Sql& sql, int64_t table_id, std::span<const LoggedCommit> commits) {
+Status LogCommits(Sql& sql, int64_t table_id, std::span<const LoggedCommit> commits,
+                  int64_t now_ms) {
   const auto last =
       LG_TRY(sql.Query("SELECT MAX(position) FROM commit_log WHERE table_id = $1", {table_id}));
   int64_t position = last.at(0).Integer(0);
   for (const LoggedCommit& commit : commits) {
-    const int64_t added = LG_TRY(sql.Execute(
-        "INSERT INTO commit_log VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
-        {table_id, ++position, commit.snapshot_id, commit.sent_list, commit.snapshot_json}));
+    const int64_t added = LG_TRY(
+        sql.Execute("INSERT INTO commit_log VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
+                    {table_id, ++position, commit.snapshot_id, commit.sent_list,
+                     commit.snapshot_json, now_ms}));
     if (added == 0) return Invalid("Snapshot already exists for id: {}", commit.snapshot_id);
   }
-  LG_TRY(sql.Execute("DELETE FROM commit_log WHERE table_id = $1 AND position <= $2",
-                     {table_id, position - kCommitLogLength}));
+  const int64_t beyond = position - kCommitLogLength;
+  if (beyond <= 0) return {};
+  LG_TRY(sql.Execute(
+      "UPDATE commit_log SET snapshot = '' WHERE table_id = $1 AND position BETWEEN $2 AND $3",
+      {table_id, beyond - std::ssize(commits) + 1, beyond}));
+  // Several for each that was added, so that the log shrinks again after a burst.
+  const auto first =
+      LG_TRY(sql.Query("SELECT MIN(position) FROM commit_log WHERE table_id = $1", {table_id}));
+  LG_TRY(sql.Execute(
+      "DELETE FROM commit_log WHERE table_id = $1 AND position <= $2 AND logged_ms < $3",
+      {table_id, std::min(beyond, first.at(0).Integer(0) + 8 * std::ssize(commits)),
+       now_ms - kCommitLogMinAgeMs}));
   return {};
 }
 

@@ -5,12 +5,15 @@
 #include <span>
 #include <string>
 
+#include "base/units.h"
 #include "state/database.h"
 
 namespace lakegate::state {
 
 // The log outlives snapshots, so that a late resend is recognised and an old parent is found.
 inline constexpr int64_t kCommitLogLength = 20'000;
+// Beyond that length an entry loses its snapshot, but is recognised until it is this old.
+inline constexpr int64_t kCommitLogMinAgeMs = 15 * kMinuteMs;
 
 struct LoggedCommit {
   int64_t snapshot_id = 0;
@@ -19,8 +22,9 @@ struct LoggedCommit {
   std::string snapshot_json;
 };
 
-// Forgets what falls beyond kCommitLogLength. Fails with kInvalid if a snapshot id is there.
-Status LogCommits(Sql& sql, int64_t table_id, std::span<const LoggedCommit> commits);
+// Also trims the log. Fails with kInvalid if a snapshot id is there.
+Status LogCommits(Sql& sql, int64_t table_id, std::span<const LoggedCommit> commits,
+                  int64_t now_ms);
 
 Result<std::optional<LoggedCommit>> FindCommit(Sql& sql, int64_t table_id, int64_t snapshot_id);
 

@@ -72,8 +72,8 @@ Status DeleteEntry(Sql& sql, int64_t id) {
 
 Result<bool> SwapPointer(Sql& sql, const Entry& entry, std::string_view expected) {
   return LG_TRY(sql.Execute(
-             "UPDATE entries SET location = $3, metadata_location = $4, epoch = $5, as_registered "
-             "= 0 "
+             "UPDATE entries SET location = $3, metadata_location = $4, epoch = $5, "
+             "as_registered = CASE WHEN metadata_location = $4 THEN as_registered ELSE 0 END "
              "WHERE id = $1 AND metadata_location = $2",
              {entry.id, expected, entry.location, entry.metadata_location, entry.epoch})) == 1;
 }

@@ -80,6 +80,10 @@ Result<bool> IsBorrowedByAnother(Sql& sql, int64_t table_id, std::string_view ur
               .empty();
 }
 
+Status ReturnBorrowedFile(Sql& sql, int64_t table_id, std::string_view uri) {
+  return Run(sql, "DELETE FROM borrowed_files WHERE uri = $1 AND table_id = $2", {uri, table_id});
+}
+
 Result<std::vector<std::string>> ListStagedUris(Sql& sql, int64_t table_id) {
   return FirstColumn(sql.Query("SELECT uri FROM tickets WHERE table_id = $1", {table_id}),
                      &Row::Text);

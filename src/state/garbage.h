@@ -44,6 +44,7 @@ Status ForgetDeadFile(Sql& sql, std::string_view uri);
 Result<bool> IsDeadFile(Sql& sql, std::string_view uri);
 
 Result<bool> IsBorrowedByAnother(Sql& sql, int64_t table_id, std::string_view uri);
+Status ReturnBorrowedFile(Sql& sql, int64_t table_id, std::string_view uri);
 Result<std::vector<std::string>> ListStagedUris(Sql& sql, int64_t table_id);
 // The instants of write jobs and of tickets.
 Result<std::vector<int64_t>> ListPinnedInstants(Sql& sql, int64_t table_id);

@@ -19,6 +19,7 @@ constexpr const char* kVersion1[] = {
     R"(CREATE TABLE commit_log (
          table_id BIGINT NOT NULL REFERENCES entries ON DELETE CASCADE, position BIGINT NOT NULL,
          snapshot_id BIGINT NOT NULL, sent_list TEXT NOT NULL, snapshot TEXT NOT NULL,
+         logged_ms BIGINT NOT NULL,
          PRIMARY KEY (table_id, position), UNIQUE (table_id, snapshot_id)))",
 
     R"(CREATE TABLE replies (

@@ -40,7 +40,7 @@ READER_PAUSE_S = 4
 COMMIT_LOG_LENGTH = 20_000
 # The commit log takes longer than a short run to fill, so it is held to its own bound.
 STATE_QUERY = (
-    "SELECT (SELECT COUNT(*) FROM commit_log), SUM(pgsize) FROM dbstat"
+    "SELECT (SELECT COUNT(*) FROM commit_log WHERE snapshot <> ''), SUM(pgsize) FROM dbstat"
     " WHERE name NOT LIKE '%commit_log%'"
 )
 # Shares of the run. No kill falls into the calm stretch, so that a leak of memory has time to show.

@@ -27,6 +27,12 @@ class MemoryStore final : public storage::ObjectStore {
     objects_[storage::CanonicalUri(uri)] = {std::make_shared<std::string>(std::move(bytes)), Now()};
   }
 
+  // Reads as an engine does, past `intercept`. Throws if the object is missing.
+  std::string Peek(std::string_view uri) const {
+    const std::lock_guard lock(mutex_);
+    return *objects_.at(storage::CanonicalUri(uri)).bytes;
+  }
+
   void LoseUnsyncedWrites() {
     const std::lock_guard lock(mutex_);
     std::erase_if(objects_, [](const auto& object) { return !object.second.durable; });

@@ -42,9 +42,11 @@ Result<Response> Serve(service::Lake& lake, const Request& request, const CallHa
                                                      }));
   if (ran) return response;
   Result<Response> replayed = replay(call);
-  if (FailedWith(replayed, ErrorKind::kUnavailable))
-    replayed.error().kind = ErrorKind::kUnknownOutcome;
-  return replayed;
+  if (replayed) return replayed;
+  // On any definite failure a client may delete the files of its commit.
+  return Fail(ErrorKind::kUnknownOutcome,
+              "the request was applied earlier, but its reply cannot be rebuilt: {}",
+              replayed.error().message);
 }
 
 }  // namespace

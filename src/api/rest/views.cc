@@ -36,8 +36,12 @@ Result<Json> CreationAsUpdates(const Json& body) {
 
 Result<Response> Create(Call& call) {
   call.name.name = LG_TRY(Get<std::string>(call.body, "name"));
-  return Reply(
-      LG_TRY(call.lake.views().Create(call.name, LG_TRY(CreationAsUpdates(call.body)), call.also)));
+  const auto view =
+      call.lake.views().Create(call.name, LG_TRY(CreationAsUpdates(call.body)), call.also);
+  // The type makes Java's client throw what its own check of a new view would.
+  if (FailedWith(view, ErrorKind::kInvalid))
+    return ErrorResponse(400, "IllegalArgumentException", view.error().message);
+  return Reply(LG_TRY(view));
 }
 
 Result<Response> Update(Call& call) {

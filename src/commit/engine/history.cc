@@ -7,7 +7,7 @@ using iceberg::SnapshotPtr;
 
 Result<SnapshotPtr> FromLog(state::Sql& sql, int64_t table_id, int64_t snapshot_id) {
   const auto logged = LG_TRY(FindCommit(sql, table_id, snapshot_id));
-  if (!logged) return nullptr;
+  if (!logged || logged->snapshot_json.empty()) return nullptr;
   const Json json = LG_TRY(ParseJson(logged->snapshot_json));
   return std::make_shared<iceberg::Snapshot>(LG_TRY(iceberg::SnapshotFromJson(json)));
 }

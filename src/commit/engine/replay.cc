@@ -52,6 +52,21 @@ Entries AddedEntries(const Delta& delta, const Renumbering& renumbering) {
   return entries;
 }
 
+Status CheckNotLive(const Difference& difference, SnapshotBuilder& builder) {
+  std::unordered_set<std::string_view> removed;
+  for (const ManifestEntry& entry : difference.removed) removed.insert(entry.file.path);
+  std::vector<std::string_view> paths;
+  for (const ManifestEntry& entry : difference.added) {
+    // Deletion vectors share their Puffin files.
+    if (!entry.file.is_deletion_vector() && !removed.contains(entry.file.path))
+      paths.emplace_back(entry.file.path);
+  }
+  const std::optional<std::string_view> live = LG_TRY(builder.FindLive(paths));
+  if (!live) return {};
+  return Fail(ErrorKind::kConflict,
+              "{} is in the table already, and adding it again would repeat its rows", *live);
+}
+
 Status ApplyByFile(Draft& draft, const Delta& delta, const Renumbering& renumbering,
                    SnapshotBuilder& builder) {
   std::vector<iceberg::DataFile> removed;
@@ -72,6 +87,7 @@ void ProtectFiles(Draft& draft, const Delta& delta) {
     uris.push_back(storage::CanonicalUri(manifest.path));
   for (const ManifestEntry& entry : delta.difference.added)
     uris.push_back(storage::CanonicalUri(entry.file.path));
+  std::erase_if(uris, [&](const std::string& uri) { return !draft.env().store.CheckAllowed(uri); });
   draft.Require(
       [uris = std::move(uris), table_id = draft.base().id,
        folder = storage::CanonicalUri(draft.table().location)](state::Sql& sql) -> Status {
@@ -107,6 +123,8 @@ Result<iceberg::SnapshotPtr> Replay(Draft& draft, const Delta& delta,
   LG_TRY(CheckFitsTable(draft.table(), delta));
   auto builder = LG_TRY(SnapshotBuilder::Start(draft, parent, delta.snapshot.id));
 
+  if (options.refuses_live_files) LG_TRY(CheckNotLive(difference, builder));
+
   const bool chained = options.has_next || options.has_previous;
   const bool new_row_ids =
       draft.table().format_version >= 3 && delta.snapshot.first_row_id != draft.table().next_row_id;
@@ -132,13 +150,6 @@ Result<iceberg::SnapshotPtr> Replay(Draft& draft, const Delta& delta,
                 "a later commit has replaced some of the manifests that this one rewrites");
   } else {
     LG_TRY(ApplyByFile(draft, delta, renumbering, builder));
-  }
-  if (options.refuses_live_files) {
-    if (const iceberg::DataFile* live = LG_TRY(builder.FindLive(difference.added))) {
-      return Fail(ErrorKind::kConflict,
-                  "{} is in the table already, and adding it again would repeat its rows",
-                  live->path);
-    }
   }
   // The next snapshot counts on this one's manifests and row ids as they were sent.
   if (!options.has_next) builder.MergeSmallManifests();

@@ -71,7 +71,14 @@ std::string Advice(const iceberg::Type& type, std::string_view text, bool hex) {
     case TypeId::kFloat:
     case TypeId::kDouble:
     case TypeId::kDecimal:
-      if (is_number) return std::format("it would lose digits, so round it or {}", kOtherwise);
+      if (is_number) {
+        const bool widens = type.id != TypeId::kLong && type.id != TypeId::kDouble;
+        return std::format("it would lose digits, so round it{} or {}",
+                           widens ? ", make room for a larger value with `lakegate set TABLE "
+                                    "--widen-column 'NAME TYPE'`,"
+                                  : "",
+                           kOtherwise);
+      }
       return std::format(
           "send a plain number with no leading zeros, or {} (in CSV, the options "
           "decimal=comma and null=TEXT may apply)",

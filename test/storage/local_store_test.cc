@@ -1,0 +1,70 @@
+#include "storage/local_store.h"
+
+#include "storage/uri.h"
+#include "support/results.h"
+#include "support/temp_dir.h"
+
+namespace lakegate::storage {
+namespace {
+
+namespace fs = std::filesystem;
+
+TEST(Uri, HasOneSpellingForEachObject) {
+  for (const char* uri :
+       {"/a//b/", "file:/a/b", "file:///a/./c/../b", "FILE://localhost/a/b", "/../a/b"}) {
+    EXPECT_EQ(CanonicalUri(uri), "file:///a/b") << uri;
+  }
+  EXPECT_EQ(CanonicalUri("s3a://bucket/a%20b/"), "s3://bucket/a%20b");
+  EXPECT_TRUE(IsWithin("file:///w/t/x", "file:///w/t"));
+  EXPECT_FALSE(IsWithin("file:///w/t2/x", "file:///w/t"));
+}
+
+class LocalStore : public testing::Test {
+ protected:
+  std::vector<std::string> List(const std::string& folder) {
+    std::vector<std::string> uris;
+    Must(store->List(folder,
+                     [&](const ObjectInfo& info) { return uris.push_back(info.uri), Status(); }));
+    return uris;
+  }
+
+  TempDir root;
+  TempDir outside;
+  std::unique_ptr<ObjectStore> store =
+      Must(OpenLocalStore({{root.path()}, {root.path() + "/state"}}));
+};
+
+TEST_F(LocalStore, KeepsOnlyFinishedObjectsAndNeverOverwrites) {
+  const std::string uri = root.uri() + "/a/b/c";
+  Must(store->Put(uri, "first"));
+  EXPECT_FALSE(store->Put(uri, "second"));
+  Must(Must(store->Create(root.uri() + "/a/unfinished"))->Write("x"));
+  EXPECT_EQ(store->Get(uri, 5), "first");
+  EXPECT_TRUE(FailedWith(store->Get(uri, 4), ErrorKind::kTooLarge));
+  EXPECT_THAT(List(root.uri()), testing::ElementsAre(uri));
+
+  Must(store->Delete(uri));
+  Must(store->Delete(uri));
+  EXPECT_TRUE(FailedWith(store->Open(uri), ErrorKind::kNotFound));
+  EXPECT_THAT(List(root.uri() + "/missing/folder"), testing::IsEmpty());
+}
+
+TEST_F(LocalStore, NeverLeavesItsRoots) {
+  Must(Must(OpenLocalStore({{outside.path()}}))->Put(outside.uri() + "/file", "theirs"));
+  fs::create_directory_symlink(outside.path(), root.path() + "/link");
+  const std::string sibling = fs::path(outside.path()).filename();
+  for (const std::string& uri :
+       {outside.uri() + "/file", root.uri() + "/link/file", root.uri() + "/../" + sibling + "/file",
+        root.uri() + "-sibling/file", root.uri() + "/state/file", std::string("file")}) {
+    EXPECT_TRUE(FailedWith(store->Open(uri), ErrorKind::kForbidden)) << uri;
+    EXPECT_TRUE(FailedWith(store->Put(uri + ".new", "ours"), ErrorKind::kForbidden)) << uri;
+    EXPECT_TRUE(FailedWith(store->Delete(uri), ErrorKind::kForbidden)) << uri;
+  }
+  fs::create_symlink(outside.path() + "/file", root.path() + "/file");
+  EXPECT_TRUE(FailedWith(store->Open(root.uri() + "/file"), ErrorKind::kForbidden));
+  EXPECT_THAT(List(root.uri()), testing::IsEmpty());
+  EXPECT_EQ(std::ranges::distance(fs::directory_iterator(outside.path())), 1);
+}
+
+}  // namespace
+}  // namespace lakegate::storage

@@ -1,0 +1,101 @@
+"""Runs the linters (`lint`) or the formatters (`format`) on all sources, or on the given files."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+SOURCE_FOLDERS = ("src", "test", "bench", "harness", "tools")
+SERVE_ENV = ROOT / ".dev/serve"
+
+
+def sources(*suffixes: str) -> list[Path]:
+    given = [Path(name).resolve() for name in sys.argv[2:]]
+    found = given or [path for folder in SOURCE_FOLDERS for path in (ROOT / folder).rglob("*")]
+    return sorted(path for path in found if path.suffix in suffixes)
+
+
+def succeeds(command: list[str]) -> bool:
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode != 0:
+        print(done.stdout + done.stderr, flush=True)
+    return done.returncode == 0
+
+
+def run(command: list[str], files: list[Path]) -> bool:
+    return not files or succeeds(command + [str(file) for file in files])
+
+
+class Setting(NamedTuple):
+    """How the build compiles a file, as clang takes it."""
+
+    flags: tuple[str, ...]
+    precompiled_header: Path
+
+
+def build_settings() -> dict[Path, Setting]:
+    target = subprocess.check_output([SERVE_ENV / "bin/g++", "-dumpmachine"], text=True).strip()
+    common = (
+        "-std=gnu++23",
+        f"--target={target}",
+        f"--gcc-toolchain={SERVE_ENV}",
+        f"--sysroot={SERVE_ENV / target / 'sysroot'}",
+        f"-isystem{SERVE_ENV / 'include'}",
+        f"-isystem{ROOT / '.dev/test/include'}",
+    )
+    settings = {}
+    for unit in json.loads((ROOT / "build/release/compile_commands.json").read_text()):
+        words = shlex.split(unit["command"])
+        flags = common + tuple(word for word in words if word.startswith(("-D", "-I")))
+        settings[Path(unit["file"])] = Setting(flags, Path(words[words.index("-include") + 1]))
+    return settings
+
+
+def clang_tidy(files: list[Path]) -> bool:
+    """Library headers are most of each file's parsing, so they are precompiled as in the build."""
+    settings = build_settings()
+    groups: dict[Setting, list[Path]] = defaultdict(list)
+    for file in files:
+        groups[settings[file]].append(file)
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
+        jobs = []
+        for number, ((flags, header), group) in enumerate(groups.items()):
+            pch = f"{scratch}/{number}.pch"
+            precompile = ["clang-22", "-xc++-header", "-fpch-instantiate-templates", "-o", pch]
+            if not run([*precompile, *flags], [header]):
+                return False
+            options = [f"--extra-arg={flag}" for flag in ("-include-pch", pch)]
+            for file in group:
+                command = ["clang-tidy", "--quiet", *options, str(file), "--", *flags]
+                jobs.append(pool.submit(succeeds, command))
+        return all([job.result() for job in jobs])
+
+
+def main() -> int:
+    cpp, python = sources(".h", ".cc"), sources(".py")
+    if sys.argv[1] == "format":
+        results = [
+            run(["clang-format", "-i"], cpp),
+            run(["ruff", "check", "--fix"], python),
+            run(["ruff", "format"], python),
+        ]
+    else:
+        results = [
+            run(["clang-format", "--dry-run", "--Werror"], cpp),
+            run(["ruff", "check"], python),
+            run(["ruff", "format", "--check"], python),
+            run(["mypy"], [file for file in python if not file.is_relative_to(ROOT / "test")]),
+            clang_tidy(sources(".cc")),
+        ]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
