@@ -23,6 +23,8 @@ class ColumnMetrics {
   void AddValues(const arrow::Array& values);
   Status AddChunk(const parquet::ColumnChunkMetaData& chunk);
 
+  int64_t nan_count() const { return nan_count_; }
+
   void AppendTo(iceberg::DataFile& file) const;
 
  private:

@@ -17,8 +17,9 @@ namespace {
 // input is our own, so a malformed one is a bug.
 class FooterEditor {
  public:
-  FooterEditor(std::string_view footer, const std::vector<std::optional<FilterLocation>>& filters)
-      : rest_(footer), filters_(filters) {}
+  FooterEditor(std::string_view footer, const std::vector<std::optional<FilterLocation>>& filters,
+               const std::set<size_t>& with_nans)
+      : rest_(footer), filters_(filters), with_nans_(with_nans) {}
 
   std::string Run() {
     CopyStruct(0);
@@ -43,6 +44,7 @@ class FooterEditor {
   // FileMetaData.row_groups, RowGroup.columns, ColumnChunk.meta_data.
   static constexpr std::array<int, 3> kPath = {4, 1, 3};
   static constexpr size_t kOffPath = kPath.size() + 1;
+  static constexpr int kStatisticsField = 12;
   static constexpr int kFilterOffsetField = 14;
   static constexpr int kFilterLengthField = 15;
 
@@ -99,6 +101,12 @@ class FooterEditor {
         filter_due = false;
       }
       if (wire == kStop) break;
+      if (filter_due && id == kStatisticsField && with_nans_.contains(next_filter_)) {
+        const size_t size = out_.size();
+        CopyValue(wire, kOffPath);
+        out_.resize(size);
+        continue;
+      }
       WriteHeader(id, wire, written_id);
       const bool on_path = step < kPath.size() && id == kPath[step];
       if (wire != kTrue && wire != kFalse) CopyValue(wire, on_path ? step + 1 : kOffPath);
@@ -126,6 +134,7 @@ class FooterEditor {
 
   std::string_view rest_;
   const std::vector<std::optional<FilterLocation>>& filters_;
+  const std::set<size_t>& with_nans_;
   size_t next_filter_ = 0;
   std::string out_;
 };
@@ -171,8 +180,9 @@ Result<std::string> BuildFilter(const std::vector<uint64_t>& distinct_hashes,
 }
 
 std::string AddFiltersToFooter(std::string_view footer,
-                               const std::vector<std::optional<FilterLocation>>& filters) {
-  return FooterEditor(footer, filters).Run();
+                               const std::vector<std::optional<FilterLocation>>& filters,
+                               const std::set<size_t>& with_nans) {
+  return FooterEditor(footer, filters, with_nans).Run();
 }
 
 }  // namespace lakegate::datafile

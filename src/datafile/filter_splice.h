@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -29,8 +30,11 @@ struct FilterLocation {
   int64_t length = 0;
 };
 
-// Rewrites a serialised FileMetaData. `filters` has an entry for each column of each row group.
+// Rewrites a serialised FileMetaData. `filters` has an entry for each column of each row group. The
+// chunks at the positions in `with_nans` lose their statistics: those ignore NaNs, and some readers
+// then skip rows that match.
 std::string AddFiltersToFooter(std::string_view footer,
-                               const std::vector<std::optional<FilterLocation>>& filters);
+                               const std::vector<std::optional<FilterLocation>>& filters,
+                               const std::set<size_t>& with_nans);
 
 }  // namespace lakegate::datafile

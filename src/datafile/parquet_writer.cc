@@ -128,7 +128,7 @@ class Writer final : public ParquetWriter {
     return Catching([&]() -> Result<iceberg::DataFile> {
       output_.Hold();
       file_->Close();
-      if (filter_bytes_ > 0) SpliceFilters();
+      if (filter_bytes_ > 0 || !chunks_with_nans_.empty()) SpliceFilters();
       iceberg::DataFile file = LG_TRY(Describe(*file_->metadata()));
       file.size_bytes = LG_TRY(output_.Finish());
       return file;
@@ -151,6 +151,7 @@ class Writer final : public ParquetWriter {
     explicit Column(const Leaf& leaf) : metrics(leaf) {}
 
     ColumnMetrics metrics;
+    int64_t earlier_nans = 0;      // In finished row groups.
     std::vector<uint64_t> hashes;  // Of the open row group, if the column has a bloom filter.
   };
 
@@ -212,6 +213,9 @@ class Writer final : public ParquetWriter {
   }
 
   Status EndFilter(size_t index) {
+    const int64_t nans = columns_[index].metrics.nan_count();
+    if (std::exchange(columns_[index].earlier_nans, nans) < nans)
+      chunks_with_nans_.insert(filters_.size());
     std::string& filter = filters_.emplace_back();
     const std::optional<BloomSettings>& settings = layout_.leaves[index].bloom;
     if (!settings) return {};
@@ -238,7 +242,7 @@ class Writer final : public ParquetWriter {
       offset += std::ssize(filters_[i]);
       tail += filters_[i];
     }
-    footer = AddFiltersToFooter(footer, locations);
+    footer = AddFiltersToFooter(footer, locations, chunks_with_nans_);
     footer_bytes = footer.size();
     tail += footer;
     tail.append(reinterpret_cast<const char*>(&footer_bytes), sizeof footer_bytes);
@@ -264,7 +268,8 @@ class Writer final : public ParquetWriter {
   Output output_;
   arrow::ProxyMemoryPool pool_{arrow::default_memory_pool()};
   std::deque<Column> columns_;
-  std::vector<std::string> filters_;  // For each column of each finished row group; may be empty.
+  std::vector<std::string> filters_;   // For each column of each finished row group; may be empty.
+  std::set<size_t> chunks_with_nans_;  // By position in `filters_`.
   int64_t filter_bytes_ = 0;
   std::unique_ptr<parquet::ParquetFileWriter> file_;
   parquet::RowGroupWriter* group_ = nullptr;
