@@ -111,9 +111,14 @@ Result<bool> BuryRetired(const Context& context, const commit::TableVersion& hea
   return is_all;
 }
 
+struct Verdict {
+  std::vector<std::string> unnamed;    // By the table.
+  std::vector<std::string> deletable;  // Those of them that nobody else may need.
+};
+
 // No commit can add a claimed file, so a head that is read now and lacks it will lack it for good.
-Result<std::vector<std::string>> ProveDead(const Context& context, int64_t table_id, Reach& kept,
-                                           std::vector<std::string> claimed) {
+Result<Verdict> Judge(const Context& context, int64_t table_id, Reach& kept,
+                      std::vector<std::string> claimed) {
   const TablePtr head = LG_TRY(context.committer.Head(table_id));
   if (!head->settings.gc_enabled) return Fail(ErrorKind::kConflict, "gc.enabled is false");
   LG_TRY(context.InBackground([&] { return kept.Add(*head); }));
@@ -121,8 +126,9 @@ Result<std::vector<std::string>> ProveDead(const Context& context, int64_t table
   const Fence fence =
       LG_TRY(Fence::Load(context, table_id, storage::CanonicalUri(head->metadata.location),
                          Fence::Search::kNeighbours));
-  LG_TRY(fence.KeepDeletable(claimed));
-  return claimed;
+  Verdict verdict{claimed, claimed};
+  LG_TRY(fence.KeepDeletable(verdict.deletable));
+  return verdict;
 }
 
 // Gives the files that storage refused, and sets `status` to the last reason.
@@ -147,18 +153,25 @@ Status DeleteDue(const Context& context, int64_t table_id, Reach& kept, int64_t 
     const auto claimed = LG_TRY(context.database().Write(
         [&](Sql& sql) { return ClaimDeadFiles(sql, table_id, now_ms, kBatchSize); }));
     if (claimed.empty()) return status;
-    const auto dead = ProveDead(context, table_id, kept, claimed);
-    const auto left = dead ? DeleteFiles(context, *dead, status) : std::set<std::string>();
+    const Result<Verdict> verdict = Judge(context, table_id, kept, claimed);
+    if (!verdict) {
+      LG_TRY(context.database().Write([&](Sql& sql) -> Status {
+        for (const std::string& uri : claimed) LG_TRY(ReleaseDeadFile(sql, uri, now_ms));
+        return {};
+      }));
+      return std::unexpected(verdict.error());
+    }
+    const std::set<std::string> left = DeleteFiles(context, verdict->deletable, status);
     // A file that is spared is recorded again when its snapshot retires, or is an orphan later.
     LG_TRY(context.database().Write([&](Sql& sql) -> Status {
       for (const std::string& uri : claimed) {
-        LG_TRY(!dead                ? ReleaseDeadFile(sql, uri, now_ms)
-               : left.contains(uri) ? ReleaseDeadFile(sql, uri, now_ms + kRetryDeletionMs)
-                                    : ForgetDeadFile(sql, uri));
+        LG_TRY(left.contains(uri) ? ReleaseDeadFile(sql, uri, now_ms + kRetryDeletionMs)
+                                  : ForgetDeadFile(sql, uri));
       }
+      for (const std::string& uri : verdict->unnamed)
+        LG_TRY(ReturnBorrowedFile(sql, table_id, uri));
       return {};
     }));
-    if (!dead) return std::unexpected(dead.error());
     if (claimed.size() < kBatchSize) return status;
   }
 }

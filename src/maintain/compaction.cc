@@ -85,10 +85,13 @@ bool IsReadable(const scan::FileTask& task) {
   return is_readable(&task.data) && std::ranges::all_of(task.deletes, is_readable);
 }
 
+std::string PartitionOf(const iceberg::DataFile& file) {
+  return std::format("{}/{}", file.spec_id, iceberg::PartitionKey(file.partition));
+}
+
 FileFacts FactsOf(const scan::FileTask& task) {
   const iceberg::DataFile& file = task.data.file;
-  FileFacts facts{std::format("{}/{}", file.spec_id, iceberg::PartitionKey(file.partition)),
-                  std::max<int64_t>(file.size_bytes, 0), file.record_count,
+  FileFacts facts{PartitionOf(file), std::max<int64_t>(file.size_bytes, 0), file.record_count,
                   std::ssize(task.deletes)};
   for (const auto& deletes : task.deletes) {
     if (deletes->file.SoleTarget()) facts.deleted_rows += deletes->file.record_count;
@@ -96,29 +99,81 @@ FileFacts FactsOf(const scan::FileTask& task) {
   return facts;
 }
 
-Result<Plan> MakePlan(const Context& context, const TablePtr& table, const Work& work) {
-  Plan plan;
+// Chooses whole partitions, by their hashes, until their files would fill the memory.
+class PartitionQuota {
+ public:
+  void Count(const scan::FileTask& task) {
+    Partition& partition = partitions_[KeyOf(task)];
+    ++partition.files;
+    partition.has_deletes = partition.has_deletes || !task.deletes.empty();
+  }
+
+  void Choose(int64_t max_files, const CompactionPolicy& policy) {
+    for (auto& [key, partition] : partitions_) {
+      const bool may_need_work =
+          policy.everything || partition.has_deletes || partition.files >= policy.min_files;
+      partition.is_chosen = may_need_work && max_files > 0;
+      if (partition.is_chosen) max_files -= partition.files;
+    }
+  }
+
+  bool IsChosen(const scan::FileTask& task) const { return partitions_.at(KeyOf(task)).is_chosen; }
+
+ private:
+  struct Partition {
+    int64_t files = 0;
+    bool has_deletes = false;
+    bool is_chosen = false;
+  };
+
+  static size_t KeyOf(const scan::FileTask& task) {
+    return std::hash<std::string>()(PartitionOf(task.data.file));
+  }
+
+  std::unordered_map<size_t, Partition> partitions_;
+};
+
+// The files that may be worth rewriting, as many as fit in memory.
+Result<Plan> FindCandidates(const Context& context, const TablePtr& table, const Work& work,
+                            const CompactionPolicy& policy) {
   const iceberg::SnapshotPtr snapshot = table->metadata.current_snapshot();
-  if (snapshot == nullptr) return plan;
-  CompactionPolicy policy{.target_bytes = table->settings.target_file_bytes,
-                          .everything = work.request.task == Task::kCluster};
-  if (work.job.automatic) policy = AutomaticPolicy(*table, context.NowMs());
   const Horizon horizon(*table, work);
   const auto planner = LG_TRY(scan::Planner::Open(context.manifests, table->metadata, *snapshot,
                                                   {LG_TRY(FilterOf(table, work.request))}));
-  const int64_t max_candidates = context.memory_bytes / 4 / kCandidateBytes;
-  LG_TRY(planner.Visit([&](scan::FileTask&& task) {
+  const int64_t max_files = context.memory_bytes / 4 / kCandidateBytes;
+  Plan plan;
+  PartitionQuota quota;
+  bool is_rationed = false;
+  const auto consider = [&](scan::FileTask&& task) {
     const bool is_fine = !policy.everything && task.deletes.empty() &&
                          !IsSmall(task.data.file.size_bytes, policy.target_bytes);
     if (is_fine || !horizon.Admits(task.data) || !IsReadable(task)) return Status();
-    plan.is_partial = std::ssize(plan.inputs) >= max_candidates;
-    if (plan.is_partial) return Status();
+    if (!is_rationed) quota.Count(task);
+    const bool is_full = std::ssize(plan.inputs) >= max_files;
+    plan.is_partial = plan.is_partial || is_full;
+    if (is_full || (is_rationed && !quota.IsChosen(task))) return Status();
     // Without the file's bounds, as the commit will see it.
     const auto digest =
         DeletesDigest::Of(planner.deletes().For(task.data), snapshot->sequence_number);
     plan.inputs.push_back({std::move(task), digest});
     return context.CheckRunning();
-  }));
+  };
+  LG_TRY(planner.Visit(consider));
+  if (!plan.is_partial) return plan;
+  // The first files may all be from partitions that need nothing, or each from another.
+  plan.inputs.clear();
+  quota.Choose(max_files, policy);
+  is_rationed = true;
+  LG_TRY(planner.Visit(consider));
+  return plan;
+}
+
+Result<Plan> MakePlan(const Context& context, const TablePtr& table, const Work& work) {
+  if (table->metadata.current_snapshot() == nullptr) return Plan();
+  CompactionPolicy policy{.target_bytes = table->settings.target_file_bytes,
+                          .everything = work.request.task == Task::kCluster};
+  if (work.job.automatic) policy = AutomaticPolicy(*table, context.NowMs());
+  Plan plan = LG_TRY(FindCandidates(context, table, work, policy));
   std::ranges::stable_sort(plan.inputs, {},
                            [](const Input& i) { return i.task.data.sequence_number; });
   std::vector<FileFacts> facts;

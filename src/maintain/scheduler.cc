@@ -47,6 +47,9 @@ int64_t NotBeforeMs(Task task, std::span<const state::Job> jobs) {
 
 Result<int64_t> Scheduler::Examine(const commit::TableVersion& table, Task task) {
   const int64_t start_ms = context_.NowMs();
+  // The commits of a busy table retire its snapshots.
+  if (task == Task::kExpireSnapshots && start_ms - table.metadata.last_updated_ms < kSecondMs)
+    return start_ms;
   const auto jobs =
       LG_TRY(context_.database().Read([&](state::Sql& sql) { return ListJobs(sql, table.id); }));
   if (const int64_t not_before_ms = NotBeforeMs(task, jobs); not_before_ms > start_ms) {

@@ -233,6 +233,22 @@ TEST_F(Cleaning, APinLapsesAfterADayUnlessATicketHoldsIt) {
   EXPECT_EQ(pins()[0].Integer(0), held_ms);
 }
 
+TEST_F(Cleaning, ABorrowedFileOutlivesItsOwnersUseUntilTheBorrowerDropsIt) {
+  const int64_t owner = CreateForgetful();
+  const DataFile file = AppendAndRemove();
+  const int64_t borrower = CreateForgetful();
+  Commit("append", {file});
+  InState([&](state::Sql& sql) { return BorrowFile(sql, borrower, file.path); });
+  id = owner;
+  Wait(5 * kDayMs, kDayMs);
+  EXPECT_TRUE(Exists(file.path));
+
+  id = borrower;
+  Commit("delete", {}, {file});
+  Wait(3 * kDayMs, kDayMs);
+  EXPECT_FALSE(Exists(file.path));
+}
+
 TEST_F(Cleaning, PurgeEmptiesTheTablesOwnFolderButForBorrowedFilesAndMirrors) {
   const int64_t borrower = Create({.location = "file:///elsewhere"});
   CreateForgetful();

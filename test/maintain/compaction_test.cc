@@ -288,6 +288,19 @@ TEST_F(Compaction, ZOrderLetsEitherColumnSkipFilesWhateverItsRange) {
   }
 }
 
+TEST_F(Compaction, MoreFilesThanFitInMemoryTakeSeveralCommits) {
+  Create({.spec = SpecOf(1, "identity")});
+  AppendIds(0, 30);
+  AppendIds(20, 10);
+  context.memory_bytes = 32 * kKiB;  // Eight files at a time.
+  AppendIds(20, 10);
+  Run("compact");
+  EXPECT_THAT(Read(), SizeIs(50));
+  // A partition that a step took only part of needs a second job.
+  Run("compact");
+  EXPECT_THAT(Live(), SizeIs(30));
+}
+
 TEST_F(Compaction, OneMissingFileLeavesOnlyItsPartition) {
   Create({.spec = SpecOf(2, "identity")});
   const DataFile lost = Append(R"([[1, "a"], [2, "b"]])");
