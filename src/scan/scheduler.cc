@@ -12,6 +12,12 @@ namespace {
 constexpr int kShortNiceness = 5;
 constexpr int kLongNiceness = 10;
 
+// Every read starts in the short lane, so a burst of huge ones would crowd it. There a read gives
+// way after each step once it has used this much, and queues as if it had come later by this factor
+// times what it has used.
+constexpr int64_t kUninterruptedCpuUs = 2000;
+constexpr int64_t kQueueDelayFactor = 100;
+
 int64_t ThreadCpuUs() {
   timespec time{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
@@ -49,7 +55,9 @@ Status Scheduler::TakeTurn(std::unique_lock<std::mutex>& lock, Seat& seat, Lane&
   // A read that needs more than the lane has runs alone in it.
   bytes = std::min(bytes, lane.memory_bytes);
   const bool is_here = seat.lane_ == &lane;
-  const bool may_go_on = lane.waiting.empty() || (is_here && !HasPassed(seat.turn_ends_));
+  const bool gives_way =
+      HasPassed(seat.turn_ends_) || (&lane == &short_lane_ && seat.cpu_us_ > kUninterruptedCpuUs);
+  const bool may_go_on = lane.waiting.empty() || (is_here && !gives_way);
   const bool fits = lane.held_bytes - (is_here ? seat.bytes_ : 0) + bytes <= lane.memory_bytes;
   if (is_here && may_go_on && fits) {
     lane.held_bytes += bytes - std::exchange(seat.bytes_, bytes);
@@ -68,7 +76,10 @@ Status Scheduler::Queue(std::unique_lock<std::mutex>& lock, Seat& seat, Lane& la
   // Once a reply has begun, it is better late than cut.
   const Deadline deadline =
       seat.has_started_ ? Deadline::max() : DeadlineIn(limits_.admission_wait_ms);
-  const auto place = lane.waiting.insert(lane.waiting.end(), &seat);
+  const int64_t delay_us = &lane == &short_lane_ ? seat.cpu_us_ * kQueueDelayFactor : 0;
+  seat.queued_at_ = std::chrono::steady_clock::now() + std::chrono::microseconds(delay_us);
+  const auto place = lane.waiting.insert(
+      std::ranges::upper_bound(lane.waiting, seat.queued_at_, {}, &Seat::queued_at_), &seat);
   const auto is_first = [&] { return place == lane.waiting.begin(); };
   const auto fits = [&] { return lane.held_bytes + bytes <= lane.memory_bytes; };
   while (!(is_first() && fits()) && !HasPassed(deadline)) {

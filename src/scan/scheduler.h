@@ -64,6 +64,7 @@ class Scheduler {
     int64_t cpu_us_ = 0;
     bool is_running_ = false;
     bool has_started_ = false;
+    Deadline queued_at_;
     Deadline turn_ends_;
     Deadline idle_from_;
   };

@@ -61,6 +61,16 @@ Status Step(
   return LG_TRY(seat.Start(bytes, std::move(step))).get();
 }
 
+Status Spin(int64_t cpu_ms) {
+  const auto used_ms = [] {
+    timespec time{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1000 + time.tv_nsec / 1'000'000;
+  };
+  for (const int64_t start_ms = used_ms(); used_ms() - start_ms < cpu_ms;) continue;
+  return {};
+}
+
 TEST(Scheduler, AStalledReadLosesItsMemoryOnlyWhenAnotherNeedsIt) {
   Scheduler scheduler({.memory_bytes = 200, .idle_ms = 4});
   int parks = 0;
@@ -78,10 +88,7 @@ TEST(Scheduler, ALongReadLeavesTheShortLaneFree) {
   Scheduler scheduler(
       {.memory_bytes = 200, .threads = 1, .short_cpu_ms = 1, .admission_wait_ms = 0});
   const auto huge = Must(scheduler.Enter([] { return true; }));
-  Must(Step(*huge, 100, [] {
-    for (const auto start = std::clock(); std::clock() - start < CLOCKS_PER_SEC / 100;) continue;
-    return Status();
-  }));
+  Must(Step(*huge, 100, [] { return Spin(5); }));
   std::latch finished(1);
   auto running = Must(huge->Start(100, [&] { return finished.wait(), Status(); }));
   EXPECT_TRUE(Step(*Must(scheduler.Enter([] { return true; })), 100));
@@ -108,6 +115,25 @@ TEST(Scheduler, ReadsThatDoNotFitTogetherTakeTurns) {
       }
     });
   }
+}
+
+TEST(Scheduler, ANewReadGoesBeforeOneThatHasWorkedALot) {
+  Scheduler scheduler({.memory_bytes = 200, .short_cpu_ms = kDayMs, .idle_ms = 4});
+  const auto worked = Must(scheduler.Enter([] { return true; }));
+  Must(Step(*worked, 100, [] { return Spin(50); }));
+  // It is asked to park only once another read is queueing.
+  std::atomic<bool> is_asked = false;
+  std::atomic<bool> may_park = false;
+  const auto blocker = Must(scheduler.Enter([&] { return is_asked = true, may_park.load(); }));
+  Must(Step(*blocker, 100));
+  std::atomic<bool> has_resumed = false;
+  const std::jthread client(
+      [&] { Must(Step(*worked, 100, [&] { return has_resumed = true, Status(); })); });
+  while (!is_asked) std::this_thread::yield();
+
+  EXPECT_TRUE(Step(*Must(scheduler.Enter([] { return true; })), 0));
+  EXPECT_FALSE(has_resumed);
+  may_park = true;
 }
 
 TEST(Scheduler, RefusesWhatItCannotAdmit) {
