@@ -1,6 +1,7 @@
 #include "catalog/tables.h"
 
 #include "base/text.h"
+#include "commit/borrowing.h"
 #include "iceberg/table_editor.h"
 #include "state/files.h"
 #include "storage/uri.h"
@@ -42,38 +43,6 @@ Status GiveFreshIds(NewTable& table) {
     field.field_id = partition_id++;
   }
   return {};
-}
-
-// What is missing or out of reach cannot be deleted by the server either.
-bool CanBeIgnored(const Error& error) {
-  return error.kind == ErrorKind::kNotFound || error.kind == ErrorKind::kForbidden;
-}
-
-Result<std::set<std::string>> FilesOutsideItsFolder(commit::Environment& env,
-                                                    const commit::TableVersion& table) {
-  const std::string folder = storage::CanonicalUri(table.metadata.location);
-  std::set<std::string> outside;
-  const auto note = [&](const std::string& path) {
-    std::string uri = storage::CanonicalUri(path);
-    if (!storage::IsWithin(uri, folder) && env.store.CheckAllowed(uri))
-      outside.insert(std::move(uri));
-  };
-  note(table.metadata_location);
-  std::unordered_set<std::string> seen;
-  for (const iceberg::SnapshotPtr& snapshot : table.metadata.snapshots) {
-    note(snapshot->manifest_list);
-    const auto list = env.manifests.List(snapshot->manifest_list);
-    if (!list && !CanBeIgnored(list.error())) return std::unexpected(list.error());
-    for (const iceberg::ManifestFile& manifest : list ? **list : iceberg::ManifestList()) {
-      if (!seen.insert(manifest.path).second) continue;
-      note(manifest.path);
-      const auto entries = env.manifests.RawEntries(manifest);
-      if (!entries && !CanBeIgnored(entries.error())) return std::unexpected(entries.error());
-      if (!entries) continue;
-      for (const iceberg::ManifestEntry& entry : **entries) note(entry.file.path);
-    }
-  }
-  return outside;
 }
 
 }  // namespace
@@ -178,7 +147,8 @@ Result<TablePtr> Tables::Register(const TableName& name, const std::string& meta
   if (!table) return std::unexpected(table.error());
   LG_TRY(env_.store.CheckAllowed(table->metadata.location));
   entry.location = storage::CanonicalUri(table->metadata.location);
-  const std::set<std::string> borrowed = LG_TRY(FilesOutsideItsFolder(env_, *table));
+  const std::set<std::string> borrowed =
+      LG_TRY(FilesOutsideItsFolder(env_, table->metadata, metadata_location));
   LG_TRY(env_.database.Write(
       [&](state::Sql& sql) -> Status {
         LG_TRY(Insert(sql, name, entry));

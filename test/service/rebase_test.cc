@@ -231,6 +231,18 @@ TEST_F(Retention, ARegisteredTableStaysUnmaintainedThroughCommitsAndRestarts) {
   EXPECT_THAT(Append(d)->metadata.snapshots, SizeIs(3));
 }
 
+TEST_F(Retention, ATableThatMovesPinsTheFilesItLeavesBehind) {
+  const std::string list = Start()->metadata.current_snapshot()->manifest_list;
+  const auto pins = [&] {
+    return Must(lake->env().database.Read([&](state::Sql& sql) {
+      return sql.Query("SELECT 1 FROM borrowed_files WHERE uri = $1", {list});
+    }));
+  };
+  EXPECT_THAT(pins(), SizeIs(0));
+  Must(Update(R"({"action": "set-location", "location": "file:///lake/elsewhere"})"));
+  EXPECT_THAT(pins(), SizeIs(1));
+}
+
 TEST_F(Retention, EachWritersNewestMarkerStaysInReach) {
   Start({{"lakegate.snapshots.max", "2"}});
   for (const auto& [job, checkpoint] : {std::pair("j", "1"), {"k", "7"}, {"l", "3"}, {"j", "2"}}) {

@@ -1,10 +1,12 @@
 #include "base/text.h"
+#include "commit/borrowing.h"
 #include "commit/engine/rebase.h"
 #include "commit/engine/replay.h"
 #include "commit/engine/request.h"
 #include "commit/snapshot_builder.h"
 #include "iceberg/requirement.h"
 #include "iceberg/table_editor.h"
+#include "state/files.h"
 #include "state/staging.h"
 
 namespace lakegate::commit {
@@ -26,6 +28,7 @@ class Request::Application {
     std::optional<iceberg::Schema> old_schema;
     if (!draft_.is_new_table() && request_.Has("set-current-schema")) old_schema = table_.schema();
 
+    const std::string old_location = table_.location;
     size_t next_delta = 0;
     for (size_t i = 0; i < request_.updates_.size(); ++i) {
       if (request_.actions_[i] == "add-snapshot") {
@@ -40,7 +43,7 @@ class Request::Application {
     }
     LG_TRY(editor_.Finish());
     if (old_schema && WhyRowsAreStranded(*old_schema, table_.schema())) RequireNothingStaged();
-    return {};
+    return draft_.is_new_table() || table_.location == old_location ? Status() : BorrowOldFiles();
   }
 
  private:
@@ -159,6 +162,18 @@ class Request::Application {
                                 .replaces_table = replaces,
                                 .refuses_live_files = mode_ != RebaseMode::kOff};
     LG_TRY(Replay(draft_, delta, parent, options, renumbering_));
+    return {};
+  }
+
+  // Another table may live, or come to live, in the folder that this one leaves.
+  Status BorrowOldFiles() {
+    auto uris =
+        LG_TRY(FilesOutsideItsFolder(draft_.env(), table_, draft_.base().metadata_location));
+    draft_.Require(
+        [table_id = draft_.base().id, uris = std::move(uris)](state::Sql& sql) -> Status {
+          for (const std::string& uri : uris) LG_TRY(BorrowFile(sql, table_id, uri));
+          return {};
+        });
     return {};
   }
 
