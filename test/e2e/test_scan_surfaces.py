@@ -151,6 +151,7 @@ def test_stalled_scans_hold_up_neither_other_scans_nor_ingestion(start_server):
     assert [body == expected for body in bodies] == [True] * 3
     for reply in stalled:
         reply.close()
+    connection.close()
     assert server.stop() == 0
 
 
