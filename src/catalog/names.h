@@ -33,5 +33,6 @@ Namespace FromStored(std::string_view stored);
 // <warehouse>/<namespace>/<name>-<uuid>, with the names cut down to what is safe in any path.
 std::string DefaultLocation(std::string_view warehouse, const TableName& name,
                             std::string_view uuid);
+std::string DefaultLocation(std::string_view warehouse, const Namespace& space);
 
 }  // namespace lakegate::catalog

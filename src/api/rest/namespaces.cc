@@ -42,8 +42,11 @@ Result<Response> Create(Call& call) {
 
 Result<Response> Load(Call& call) {
   const catalog::Namespace& space = call.name.space;
-  const StringMap properties = LG_TRY(call.lake.env().database.Read(
+  StringMap properties = LG_TRY(call.lake.env().database.Read(
       [&](state::Sql& sql) { return catalog::LoadNamespace(sql, space); }));
+  // Trino puts new tables beneath it, and cannot create one without.
+  properties.try_emplace("location",
+                         catalog::DefaultLocation(call.lake.tables().warehouse(), space));
   return call.request.method == "HEAD" ? EmptyResponse() : Describe(space, properties);
 }
 

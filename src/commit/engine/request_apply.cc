@@ -133,6 +133,9 @@ class Request::Application {
   }
 
   Status AddSnapshot(size_t index, size_t update) {
+    // DuckDB selects a new table's schema only after its first snapshot.
+    if (table_.current_schema_id < 0)
+      LG_TRY(editor_.SetCurrentSchema(iceberg::TableEditor::kLastAdded));
     LG_TRY(editor_.Finish());
     const Delta& delta = request_.deltas_[index];
     const std::optional<int64_t> parent_id = delta.snapshot.parent_id;
