@@ -8,14 +8,14 @@
 
 #include "datafile/arrow_result.h"
 #include "ingest/decode/limits.h"
-#include "ingest/decode/shape.h"
+#include "ingest/decode/parquet_footer.h"
 
 namespace lakegate::ingest {
 namespace {
 
 using datafile::FromArrow;
 
-// Bounds the row groups and schema elements of a footer, and with them the parser's recursion.
+// Bounds the row groups of a footer.
 constexpr int kMaxFooterListLength = 10'000;
 constexpr int kMaxFooterStringBytes = 16 * kMiB;
 constexpr int64_t kParquetBatchBytes = kMiB;
@@ -69,13 +69,16 @@ class ParquetBatches final : public arrow::RecordBatchReader {
   int64_t rows_left_;
 };
 
-bool IsDeeperThan(const parquet::schema::Node& node, int levels) {
-  if (!node.is_group()) return false;
-  const auto& group = static_cast<const parquet::schema::GroupNode&>(node);
-  for (int i = 0; i < group.field_count(); ++i) {
-    if (levels == 0 || IsDeeperThan(*group.field(i), levels - 1)) return true;
-  }
-  return false;
+// A file ends with its footer, the footer's length and a magic number. Arrow refuses any other.
+Status CheckFooter(arrow::io::RandomAccessFile& file) {
+  std::array<uint32_t, 2> tail{};
+  const int64_t end = LG_TRY(FromArrow(file.GetSize())) - int64_t{sizeof tail};
+  if (end < 0) return {};
+  LG_TRY(FromArrow(file.ReadAt(end, sizeof tail, tail.data())));
+  const int64_t length = tail[0];
+  if (length > end || std::memcmp(&tail[1], "PAR1", sizeof tail[1]) != 0) return {};
+  const auto footer = LG_TRY(FromArrow(file.ReadAt(end - length, length)));
+  return CheckParquetFooter(std::string_view(*footer));
 }
 
 int64_t BatchRows(const parquet::FileMetaData& metadata) {
@@ -103,6 +106,7 @@ Result<BatchSource> OpenArrowFile(const std::shared_ptr<arrow::io::RandomAccessF
 
 Result<BatchSource> OpenParquet(std::shared_ptr<arrow::io::RandomAccessFile> file,
                                 arrow::MemoryPool* pool) {
+  LG_TRY(CheckFooter(*file));
   parquet::ReaderProperties properties(pool);
   properties.enable_buffered_stream();
   properties.set_page_checksum_verification(true);
@@ -110,8 +114,6 @@ Result<BatchSource> OpenParquet(std::shared_ptr<arrow::io::RandomAccessFile> fil
   properties.set_thrift_string_size_limit(kMaxFooterStringBytes);
   auto parquet_file = parquet::ParquetFileReader::Open(std::move(file), properties);
   const auto metadata = parquet_file->metadata();
-  // A list or map takes two levels.
-  if (IsDeeperThan(*metadata->schema()->group_node(), 2 * kMaxNestingDepth + 1)) return TooDeep();
 
   parquet::ArrowReaderProperties arrow_properties(/*use_threads=*/false);
   arrow_properties.set_pre_buffer(false);

@@ -48,7 +48,7 @@ class BodyReader {
                                                   const DecodeResources& resources);
   virtual ~BodyReader() = default;
 
-  // Decodes up to the first chunk with a field that `schema` lacks and whose type the chunk shows.
+  // Decodes up to the first chunk with a value, even an empty one, that may need a new column.
   // True if it reached the end of the body. May be skipped; call it at most once.
   virtual Result<bool> ReadKnown(const iceberg::Schema& schema, const RowSink& sink) = 0;
 

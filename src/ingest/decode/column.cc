@@ -41,9 +41,10 @@ std::optional<int32_t> ParseDate(std::string_view text) {
 std::optional<int64_t> ParseEpoch(std::string_view text, int64_t unit_ns, bool to_nanos) {
   const int digits = unit_ns == kSecondNs ? 9 : unit_ns == 1'000'000 ? 6 : unit_ns == 1000 ? 3 : 0;
   const std::optional<Int128> value = ParseScaled(text, 19, to_nanos ? digits : digits - 3);
-  // A time after the year 9999 means that the unit is wrong.
+  // A time outside the years 1 to 9999 means that the unit is wrong.
+  constexpr int64_t kYear1Us = -62'135'596'800'000'000;
   constexpr int64_t kYear10000Us = 253'402'300'800'000'000;
-  if (!value || (!to_nanos && *value >= kYear10000Us)) return std::nullopt;
+  if (!value || (!to_nanos && (*value < kYear1Us || *value >= kYear10000Us))) return std::nullopt;
   return Narrow(*value);
 }
 

@@ -1,5 +1,7 @@
 #include "ingest/decode/conform.h"
 
+#include <cmath>
+
 #include <arrow/api.h>
 #include <arrow/compute/cast.h>
 #include <arrow/compute/exec.h>
@@ -22,6 +24,10 @@ using iceberg::TypeId;
 using Arrow = arrow::Type;
 
 constexpr std::string_view kUuidExtension = "arrow.uuid";
+// Iceberg's hour transform gives 32 bits, and would put any other time in the wrong partition.
+constexpr int64_t kHourUs = 3'600'000'000;
+constexpr int64_t kMinTimestampUs = INT32_MIN * kHourUs;
+constexpr int64_t kMaxTimestampUs = (INT32_MAX + int64_t{1}) * kHourUs - 1;
 
 std::optional<iceberg::Type> PrimitiveTypeOf(const arrow::DataType& type) {
   using Type = iceberg::Type;
@@ -113,6 +119,13 @@ bool CastsExactly(const iceberg::Type& from, TypeId to) {
          (from.id == TypeId::kFloat && to == TypeId::kDouble);
 }
 
+// Every digit of a double that is a whole number. Its shortest text may end in zeros instead.
+std::optional<std::string> WholeDigits(const arrow::Array& doubles, int64_t row) {
+  const double value = static_cast<const arrow::DoubleArray&>(doubles).Value(row);
+  if (!std::isfinite(value) || std::trunc(value) != value) return std::nullopt;
+  return std::format("{:.0f}", value);
+}
+
 class Conformer {
  public:
   Conformer(const TextOptions& options, int64_t rows_before, arrow::MemoryPool* pool)
@@ -152,7 +165,7 @@ class Conformer {
 
   Result<ArrayPtr> Convert(const ArrayPtr& array, const Node& node) {
     if (array->null_count() == array->length()) return Fill({}, node, array->length());
-    if (!node.type.is_nested()) return ConvertPrimitive(array, node);
+    if (!node.type.is_nested()) return CheckRange(LG_TRY(ConvertPrimitive(array, node)), node);
     const TypeId id = node.type.id;
     if (id == TypeId::kList ? !datafile::IsList(*array->type())
                             : array->type_id() != node.arrow_type->id()) {
@@ -170,7 +183,42 @@ class Conformer {
           LG_TRY(CheckRequired(LG_TRY(Convert(parts.children[i], child)), child, 0));
     }
     offsets_.pop_back();
+    if (id == TypeId::kMap) LG_TRY(CheckKeys(parts, node));
     return datafile::Assemble(node.arrow_type, parts);
+  }
+
+  Result<ArrayPtr> CheckRange(ArrayPtr array, const Node& node) const {
+    if (node.type.id != TypeId::kTimestamp && node.type.id != TypeId::kTimestampTz) return array;
+    const auto* micros = array->data()->GetValues<int64_t>(1);
+    for (int64_t i = 0; i < array->length(); ++i) {
+      if ((micros[i] >= kMinTimestampUs && micros[i] <= kMaxTimestampUs) || array->IsNull(i))
+        continue;
+      LG_TRY(InRow(
+          i, Misfit(node, std::format("{} microseconds from 1970", micros[i]),
+                    "times must lie within 2^31 hours of 1970, so check the unit or send null")));
+    }
+    return array;
+  }
+
+  // After conversion, which can make two keys equal.
+  Status CheckKeys(const NestedParts& map, const Node& node) const {
+    const iceberg::Type& type = node.children[0].type;
+    if (type.is_nested()) return {};
+    const arrow::Array& keys = *map.children[0];
+    const auto bytes_at = [&](int32_t entry) { return datafile::BytesAt(keys, entry); };
+    const auto* offsets = map.offsets->data_as<int32_t>();
+    std::vector<int32_t> entries;
+    for (int64_t i = 0; i < map.length; ++i) {
+      entries.clear();
+      for (int32_t entry = offsets[i]; entry < offsets[i + 1]; ++entry) entries.push_back(entry);
+      std::ranges::sort(entries, {}, bytes_at);
+      const auto repeat = std::ranges::adjacent_find(entries, {}, bytes_at);
+      if (repeat == entries.end()) continue;
+      return InRow(i, Invalid("duplicate key \"{}\" in map \"{}\"; send each key once",
+                              Excerpt(iceberg::ToString(datafile::ValueAt(keys, *repeat), type)),
+                              Excerpt(node.path)));
+    }
+    return {};
   }
 
   Result<ArrayPtr> ConvertPrimitive(const ArrayPtr& array, const Node& node) {
@@ -197,6 +245,11 @@ class Conformer {
       const auto unit = static_cast<const arrow::TimestampType&>(*array->type()).unit();
       array = LG_TRY(FromArrow(array->View(arrow::timestamp(unit))));
     }
+    const TypeId to = node.type.id;
+    const bool needs_all_digits =
+        arrow::is_floating(array->type_id()) &&
+        (to == TypeId::kInt || to == TypeId::kLong || to == TypeId::kDecimal);
+    const ArrayPtr reals = needs_all_digits ? LG_TRY(Cast(*array, arrow::float64())) : nullptr;
     array = LG_TRY(Cast(*array, arrow::utf8()));
     const auto& texts = static_cast<const arrow::StringArray&>(*array);
     const Spelling spelling = from.id == TypeId::kString ? Spelling::kString : Spelling::kLiteral;
@@ -204,11 +257,12 @@ class Conformer {
     nullable.required = false;
     Column column(nullable, options_);
     for (int64_t i = 0; i < texts.length(); ++i) {
-      const std::string_view text = texts.GetView(i);
+      const std::optional<std::string> digits = reals ? WholeDigits(*reals, i) : std::nullopt;
+      const std::string_view text = digits ? *digits : texts.GetView(i);
       Status status = texts.IsNull(i) ? column.AppendNull()
                       : zoned         ? column.AppendText(std::string(text) + 'Z', spelling)
                                       : column.AppendText(text, spelling);
-      if (!status) LG_TRY(WithContext(std::move(status), std::format("row {}", RowNumber(i))));
+      if (!status) LG_TRY(InRow(i, std::move(status)));
     }
     return arrow::MakeArray(column.Finish());
   }
@@ -224,12 +278,12 @@ class Conformer {
                   "cast the column before sending it, or give it another name");
   }
 
-  int64_t RowNumber(int64_t index) const {
+  Status InRow(int64_t index, Status status) const {
     for (const NestedParts* list : std::views::reverse(offsets_)) {
       const auto* offsets = list->offsets->data_as<int32_t>();
       index = std::upper_bound(offsets, offsets + list->length, index) - offsets - 1;
     }
-    return rows_before_ + index + 1;
+    return WithContext(std::move(status), std::format("row {}", rows_before_ + index + 1));
   }
 
   const TextOptions& options_;

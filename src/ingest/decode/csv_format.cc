@@ -36,28 +36,58 @@ Result<char> FindDelimiter(std::string_view text) {
       Printable(best));
 }
 
-// Where commas do not separate fields, they may mark decimals. "1,234" alone could be either.
-Result<char> FindDecimalMark(CsvRecords records) {
-  std::string unclear;
-  while (records.Next().value_or(false)) {
-    for (const Cell& cell : records.cells()) {
-      std::string text(TrimSpaces(cell.text));
-      const size_t at = text.find_first_of(".,");
-      if (at == std::string::npos) continue;
-      const char mark = std::exchange(text[at], '.');
-      const std::optional<Numeral> numeral = ScanNumeral(text, /*lenient=*/false);
-      if (!numeral) continue;
-      const bool may_be_grouped =
-          numeral->fraction.size() == 3 && numeral->whole.size() <= 3 && numeral->whole != "0";
-      if (!may_be_grouped) return mark;
-      if (mark == ',') unclear = cell.text;
-    }
+// What cells show of the decimal mark. Where commas do not separate fields, it may be a comma.
+struct MarkEvidence {
+  void Add(std::string_view cell) {
+    std::string text(TrimSpaces(cell));
+    const size_t at = text.find_first_of(".,");
+    const char mark = at == std::string::npos ? '\0' : std::exchange(text[at], '.');
+    has_text |= !ScanNumeral(text, /*lenient=*/true) && !IsNonFinite(text);
+    const std::optional<Numeral> numeral = ScanNumeral(text, /*lenient=*/false);
+    if (!numeral || mark == '\0') return;
+    (mark == ',' ? with_comma : with_point) = cell;
+    is_clear |= numeral->fraction.size() != 3 || numeral->whole.size() > 3 ||
+                numeral->whole == "0" || numeral->exponent != 0;
   }
-  if (unclear.empty()) return '.';
-  return Invalid(
-      "the comma in \"{}\" may mark decimals or thousands; pass the option "
-      "decimal=comma, or decimal=point to keep such values as text",
-      Excerpt(unclear));
+
+  void Merge(const MarkEvidence& other) {
+    if (with_point.empty()) with_point = other.with_point;
+    if (with_comma.empty()) with_comma = other.with_comma;
+    is_clear |= other.is_clear;
+  }
+
+  Result<char> Decide(char delimiter) const {
+    if (!with_point.empty() && !with_comma.empty()) {
+      return Invalid(
+          "both \"{}\" and \"{}\" may be numbers; say which mark is for decimals with the option "
+          "decimal=point or decimal=comma",
+          Excerpt(with_point), Excerpt(with_comma));
+    }
+    if (!is_clear && !with_comma.empty()) {
+      return Invalid(
+          "the comma in \"{}\" may mark decimals or thousands; pass the option "
+          "decimal=comma, or decimal=point to keep such values as text",
+          Excerpt(with_comma));
+    }
+    // Semicolons are the habit where points group thousands.
+    if (!is_clear && !with_point.empty() && delimiter == ';') {
+      return Invalid(
+          "the point in \"{}\" may mark decimals or thousands; pass the option "
+          "decimal=point, or decimal=comma to keep such values as text",
+          Excerpt(with_point));
+    }
+    return with_comma.empty() ? '.' : ',';
+  }
+
+  std::string with_point;  // An example of each.
+  std::string with_comma;
+  bool is_clear = false;  // Whether some mark cannot be one that groups thousands.
+  bool has_text = false;
+};
+
+bool IsNumeric(iceberg::TypeId id) {
+  using enum iceberg::TypeId;
+  return id == kInt || id == kLong || id == kFloat || id == kDouble || id == kDecimal;
 }
 
 class CsvFormat final : public TextFormat {
@@ -81,10 +111,23 @@ class CsvFormat final : public TextFormat {
     size_t error_offset = 0;
     LG_TRY(WithContext(CheckUtf8(head.substr(0, records.offset()), error_offset), "the header"));
     LG_TRY(ReadNames(records.cells()));
-    if (!options_.decimal_mark && options_.delimiter != ',') {
-      options_.decimal_mark = LG_TRY(FindDecimalMark(records));
-    }
+    if (!options_.decimal_mark && options_.delimiter != ',') GatherEvidence(records);
     return skipped + records.offset();
+  }
+
+  Status Settle(const Node& known) override {
+    if (evidence_.empty()) return {};
+    const std::vector<int> positions = Bind(known);
+    MarkEvidence all;
+    for (size_t i = 0; i < names_.size(); ++i) {
+      if (positions[i] < 0 ? !evidence_[i].has_text
+                           : IsNumeric(known.children[positions[i]].type.id)) {
+        all.Merge(evidence_[i]);
+      }
+    }
+    options_.decimal_mark = LG_TRY(all.Decide(*options_.delimiter));
+    evidence_ = {};
+    return {};
   }
 
   size_t Cut(std::string_view text, bool /*starts_body*/) const override {
@@ -102,6 +145,8 @@ class CsvFormat final : public TextFormat {
         } else if (!IsEmpty(cells[i])) {
           progress.found_new_field = true;
           return NoSuchColumn(rows.node(), names_[i]);
+        } else if (!IsNull(cells[i])) {
+          progress.skipped_value = true;
         }
       }
       return rows.EndStruct();
@@ -169,6 +214,15 @@ class CsvFormat final : public TextFormat {
     return {};
   }
 
+  void GatherEvidence(CsvRecords records) {
+    evidence_.resize(names_.size());
+    while (records.Next().value_or(false)) {
+      for (size_t i = 0; i < std::min(names_.size(), records.cells().size()); ++i) {
+        if (!IsEmpty(records.cells()[i])) evidence_[i].Add(records.cells()[i].text);
+      }
+    }
+  }
+
   // For each name of the header, the position of its column, or -1.
   std::vector<int> Bind(const Node& row) const {
     std::vector<int> positions;
@@ -230,6 +284,7 @@ class CsvFormat final : public TextFormat {
   }
 
   std::vector<std::string> names_;
+  std::vector<MarkEvidence> evidence_;  // For each name, until the decimal mark is settled.
 };
 
 }  // namespace

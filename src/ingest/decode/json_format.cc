@@ -199,6 +199,7 @@ class Decoder final : public Walker {
   }
 
   Status SkipUnknown(const Node& parent, const std::string& name, int depth) {
+    progress_.skipped_value |= tokens_.Peek() == '{' || tokens_.Peek() == '[';
     if (!LG_TRY(SkipValue(depth))) return {};
     progress_.found_new_field = true;
     return NoSuchColumn(parent, name);

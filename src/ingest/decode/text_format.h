@@ -29,6 +29,8 @@ struct Progress {
   int64_t rows = 0;  // Complete ones.
   // Whether the error is a value in a field that the schema lacks.
   bool found_new_field = false;
+  // Whether such a field was passed over with a value that is not null but shows no type, like [].
+  bool skipped_value = false;
 };
 
 // The grammar of JSON or CSV. Decode and Observe are thread-safe; their errors name no line.
@@ -38,6 +40,10 @@ class TextFormat {
 
   // Looks at the start of the body, and gives the length of what comes before the rows.
   virtual Result<size_t> Start(std::string_view head, bool head_is_all) = 0;
+
+  // Settles the options that depend on the table's columns. Only the first call that succeeds
+  // counts.
+  virtual Status Settle(const Node& /*known*/) { return {}; }
 
   // The length of the whole rows at the start of `text`; 0 if there is none yet.
   virtual size_t Cut(std::string_view text, bool starts_body) const = 0;

@@ -66,14 +66,16 @@ class Pipeline {
     }
   }
 
-  // Gives nothing at the end. After an outcome with no error, moves past the rows that it covers.
+  // Gives nothing at the end. After an outcome with no error or new field, moves past the rows that
+  // it covers.
   Result<std::optional<std::pair<Chunk, Outcome>>> Next(char line_end) {
     LG_TRY(Fill());
     if (items_.empty()) return std::nullopt;
     Item& item = items_.front();
     Outcome outcome = item.outcome.valid() ? item.outcome.get() : parse_(item.chunk);
     const Chunk chunk = item.chunk;
-    if (outcome.status) Advance(outcome.progress.offset, line_end);
+    if (outcome.status && !outcome.progress.found_new_field)
+      Advance(outcome.progress.offset, line_end);
     return std::pair(chunk, std::move(outcome));
   }
 
@@ -140,8 +142,8 @@ class TextReader final : public BodyReader {
   }
 
   Result<bool> ReadKnown(const iceberg::Schema& schema, const RowSink& sink) override {
-    const auto plan = LG_TRY(Plan::For(schema));
-    Pipeline pipeline(cpu_, window_bytes_, [this] { return ReadChunk(); }, Decoder(*plan));
+    const auto plan = LG_TRY(PlanFor(schema));
+    Pipeline pipeline(cpu_, window_bytes_, [this] { return ReadChunk(); }, KnownDecoder(*plan));
     while (auto step = LG_TRY(pipeline.Next(format_->line_end()))) {
       auto& [chunk, outcome] = *step;
       if (outcome.progress.found_new_field) {
@@ -154,7 +156,7 @@ class TextReader final : public BodyReader {
   }
 
   Result<iceberg::Schema> Infer(const iceberg::Schema& schema, int last_column_id) override {
-    const auto plan = LG_TRY(Plan::For(schema));
+    const auto plan = LG_TRY(PlanFor(schema));
     Pipeline pipeline(cpu_, window_bytes_, Rest(), [&](const Chunk& chunk) {
       Outcome outcome;
       outcome.status = format_->Observe(chunk, plan->row, outcome.shape, outcome.progress);
@@ -174,7 +176,7 @@ class TextReader final : public BodyReader {
   std::vector<std::string> UntypedColumns() const override { return untyped_; }
 
   Status ReadRest(const iceberg::Schema& schema, const RowSink& sink) override {
-    const auto plan = LG_TRY(Plan::For(schema));
+    const auto plan = LG_TRY(PlanFor(schema));
     Pipeline pipeline(cpu_, window_bytes_, Rest(), Decoder(*plan));
     int64_t rows = known_rows_;
     while (auto step = LG_TRY(pipeline.Next(format_->line_end()))) {
@@ -189,6 +191,23 @@ class TextReader final : public BodyReader {
     int64_t offset;
     size_t size;
   };
+
+  Result<std::shared_ptr<const Plan>> PlanFor(const iceberg::Schema& schema) {
+    auto plan = LG_TRY(Plan::For(schema));
+    LG_TRY(format_->Settle(plan->row));
+    return plan;
+  }
+
+  // A later row may give a type to a field whose value was skipped, which must then not be null.
+  Parse KnownDecoder(const Plan& plan) const {
+    return [decode = Decoder(plan)](const Chunk& chunk) {
+      Outcome outcome = decode(chunk);
+      const bool is_last = chunk.ends_body && outcome.progress.offset == chunk.text.size();
+      outcome.progress.found_new_field |=
+          outcome.status && outcome.progress.skipped_value && !is_last;
+      return outcome;
+    };
+  }
 
   Parse Decoder(const Plan& plan) const {
     return [this, &plan](const Chunk& chunk) {

@@ -130,6 +130,7 @@ def test_staged_rows_follow_an_engines_schema_change(server, catalog):
     refused = server.post(TABLE, '{"id": 3000000000}')
     assert refused.status == 400
     assert "expected int, got 3000000000" in refused.message
+    assert "--widen-column" in refused.message
 
     with table.update_schema() as update:
         update.update_column("id", LongType()).rename_column("old", "new").delete_column("gone")

@@ -76,6 +76,15 @@ TEST_F(DecodeTest, ConvertsArrowValuesOnlyWithoutLoss) {
       {arrow::int64(), "9007199254740993", "double", refused},
       {arrow::uint64(), "18446744073709551615", "decimal(20, 0)", "(18446744073709551615)"},
       {arrow::float64(), "2", "long", "(2)"},
+      {arrow::float32(), "134217728", "int", "(134217728)"},
+      {arrow::float32(), "134217728", "decimal(12, 2)", "(134217728.00)"},
+      {arrow::float32(), "0.1", "decimal(12, 2)", "(0.10)"},
+      {arrow::float64(), "1152921504606846976", "long", "(1152921504606846976)"},
+      {arrow::float64(), "-9223372036854775808", "long", "(-9223372036854775808)"},
+      {arrow::float64(), "9223372036854775808", "long", refused},
+      {arrow::timestamp(TimeUnit::MICRO), "9223372036854775807", "timestamp", refused},
+      {arrow::timestamp(TimeUnit::SECOND), "7730941132800", "timestamptz", refused},
+      {arrow::timestamp(TimeUnit::SECOND), "-7730941132801", "timestamp", refused},
       {arrow::float64(), "2.5", "long", refused},
       {arrow::float64(), "1e300", "float", refused},
       {arrow::decimal128(5, 3), R"("1.250")", "decimal(9, 2)", "(1.25)"},
@@ -95,6 +104,60 @@ TEST_F(DecodeTest, ConvertsArrowValuesOnlyWithoutLoss) {
     ExpectResult(Rows(Serialize(batch, Form::kStream), {Col("a", column)}),
                  expected.starts_with('(') ? "(null)" + expected : expected);
   }
+}
+
+TEST_F(DecodeTest, RefusesAMapThatRepeatsAKeyOnceConverted) {
+  const BatchPtr batch = BatchOf({field("m", arrow::map(arrow::utf8(), arrow::int32()))},
+                                 R"([[[["1", 1]]], [[["1", 2], ["2", 3], ["1.0", 4]]]])");
+  for (const Form form : kForms) {
+    const std::string body = Serialize(batch, form);
+    EXPECT_EQ(Rows(body, {Map("m", "string", Col("", "int"))}),
+              "([('1' 1)])([('1' 2) ('2' 3) ('1.0' 4)])");
+    ExpectResult(Rows(body, {Map("m", "int", Col("", "int"))}),
+                 "error: row 2: duplicate key \"1\" in map \"m\"");
+  }
+}
+
+std::string Varint(size_t value) {
+  std::string bytes;
+  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
+  return bytes + static_cast<char>(value);
+}
+
+// A file of no rows, with `leaves` columns inside `depth` nested groups.
+std::string ParquetWithSchema(int depth, const std::string& group_name, int leaves) {
+  const auto binary = [](const std::string& text) { return Varint(text.size()) + text; };
+  const auto children = [&](int level) {
+    return "\x15" + Varint(level == depth ? 2 * leaves : 2) + '\0';
+  };
+  std::string footer =
+      "\x15\x02\x19\xFC" + Varint(1 + depth + leaves) + '\x48' + binary("root") + children(0);
+  for (int level = 1; level <= depth; ++level) {
+    footer += "\x35\x02\x18" + binary(group_name) + children(level);
+  }
+  for (int i = 0; i < leaves; ++i)
+    footer += "\x15\x02\x25\x02\x18" + binary(std::format("x{}", i)) + '\0';
+  footer.append("\x16\0\x19\x0C\0", 5);
+  const auto length = static_cast<uint32_t>(footer.size());
+  return "PAR1" + footer + std::string(reinterpret_cast<const char*>(&length), 4) + "PAR1";
+}
+
+TEST_F(DecodeTest, RefusesSchemasTooDeepOrLargeToBuild) {
+  format_.content_type = "application/vnd.apache.parquet";
+  EXPECT_EQ(Table(ParquetWithSchema(1, "g", 2)), "g<x0:int x1:int> ");
+  ExpectResult(Table(ParquetWithSchema(3000, "g", 1)), "error: a value is nested too deeply");
+  ExpectResult(Table(ParquetWithSchema(5000, "g", 1)), "error: the Parquet schema has more than");
+  ExpectResult(Table(ParquetWithSchema(1, std::string(100'000, 'g'), 3000)),
+               "error: the field name");
+  ExpectResult(Table(ParquetWithSchema(20, std::string(255, 'g'), 1000)), "error: the paths");
+
+  format_.content_type = "";
+  TypePtr deep = arrow::int32();
+  for (int i = 0; i < 1000; ++i) deep = arrow::list(deep);
+  const auto out = Ok(arrow::io::BufferOutputStream::Create());
+  Must(
+      FromArrow(Ok(arrow::ipc::MakeStreamWriter(out, arrow::schema({field("a", deep)})))->Close()));
+  ExpectResult(Table(Ok(out->Finish())->ToString()), "error: the body is not valid Arrow IPC");
 }
 
 TEST_F(DecodeTest, RefusesTruncatedArrowAndParquetAndSurvivesDamage) {

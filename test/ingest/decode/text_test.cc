@@ -116,6 +116,36 @@ TEST_F(DecodeTest, ReadsCsvAsPeopleSaveIt) {
   ExpectResult(Table("a\n1\n"), "error: unknown option \"seperator\"");
 }
 
+TEST_F(DecodeTest, OnlyNumericColumnsDecideTheDecimalMark) {
+  const std::vector<Field> fields = {Col("s", "string"), Col("n", "double")};
+  ExpectResult(Rows("s\tn\n1,2\t1,234\n", fields), "error: the comma in \"1,234\"");
+  EXPECT_EQ(Rows("s\tn\n1,2\t1.5\n", fields), "('1,2' 1.5)");
+  const Cases cases = {{"a\tb\n1,10\t3.25\n", "error: both \"3.25\" and \"1,10\" may be numbers"},
+                       {"a\tb\n1,10\t3.25\nx\t1\n", "a:string b:double ('1,10' 3.25)('x' 1)"},
+                       {"a;b\n1.234;x\n12.500;x\n999;x\n", "error: the point in \"12.500\""},
+                       {"a;b\n1.125;x\n2.5;x\n", "a:double b:string (1.125 'x')(2.5 'x')"},
+                       {"a\tb\n1.125\tx\n", "a:double b:string (1.125 'x')"}};
+  for (const auto& [body, expected] : cases) ExpectResult(Table(body), expected);
+  format_.options = {{"decimal", "point"}};
+  EXPECT_EQ(Table("a\tb\n1,10\t3.25\n"), "a:string b:double ('1,10' 3.25)");
+}
+
+TEST_F(DecodeTest, EmptyValuesSurviveUntilALaterChunkShowsTheirType) {
+  constexpr int kRows = 150'000;
+  const Cases cases = {{Repeat("{\"n\":1,\"v\":[]}\n", kRows), "{\"n\":1,\"v\":[2]}"},
+                       {Repeat("{\"n\":1,\"v\":{}}\n", kRows), "{\"n\":1,\"v\":{\"x\":2}}"},
+                       {"n,v\n" + Repeat("1,\"\"\n", kRows), "1,x"}};
+  for (const auto& [empty, typed] : cases) {
+    const Decoded decoded = Must(Decode(empty + typed, SchemaOf({Col("n", "long")})));
+    EXPECT_EQ(decoded.rows, kRows + 1);
+    for (const BatchPtr& batch : decoded.batches) {
+      ASSERT_EQ(batch->num_columns(), 2);
+      EXPECT_EQ(batch->column(1)->null_count(), 0);
+    }
+    EXPECT_EQ(Must(Decode(empty, SchemaOf({Col("n", "long")}))).rows, kRows);
+  }
+}
+
 TEST_F(DecodeTest, FillsEveryPrimitiveFromJsonAndCsvOrRefuses) {
   // A value in JSON, and what it becomes; nothing if it is refused.
   const std::vector<std::array<std::string, 3>> cases = {
@@ -164,6 +194,8 @@ TEST_F(DecodeTest, FillsEveryPrimitiveFromJsonAndCsvOrRefuses) {
   format_.options = {{"epoch-unit", "ms"}, {"binary", "hex"}};
   EXPECT_EQ(Rows(R"({"t":-0.001,"b":"00ff"})", {Col("t", "timestamp"), Col("b", "binary")}),
             "(1969-12-31T23:59:59.999999 00ff)");
+  ExpectResult(Rows(R"({"t":-9223372036854775})", {Col("t", "timestamp")}),
+               "error: line 1: column \"t\": expected timestamp");
 }
 
 TEST_F(DecodeTest, FillsNestedColumnsAndAddsFieldsAtAnyDepth) {
