@@ -56,10 +56,13 @@ Result<Json> SendFile(Job& job, const std::string& path) {
   const std::string producer = "file-" + file.content_hash();
   const Json known = LG_TRY(job.table.client.Get(job.table.GatewayPath("/producers/" + producer)));
   const int64_t copies = LG_TRY(Get<int64_t>(known, "sequence"));
-  if (copies > 0 && !job.again) return Json{{"rows", 0}, {"skipped", true}};
+  const bool is_resend = copies > 0 && !job.again;
+  // The first run's rows may not be visible yet. A resend adds none, and waits for those.
+  const bool must_wait = job.query.contains("wait");
+  if (is_resend && !must_wait) return Json{{"rows", 0}, {"skipped", true}};
 
   StringMap headers = {{"Lakegate-Producer", producer},
-                       {"Lakegate-Sequence", std::to_string(copies + 1)}};
+                       {"Lakegate-Sequence", std::to_string(is_resend ? copies : copies + 1)}};
   const std::string_view type = ContentTypeOf(job.format.empty() ? ExtensionOf(path) : job.format);
   if (!type.empty()) headers["Content-Type"] = type;
   const std::string_view encoding = LG_TRY(ContentEncodingOf(file));
@@ -78,7 +81,8 @@ Result<Json> SendFile(Job& job, const std::string& path) {
                                              .body_bytes = file.size_bytes(),
                                              .idempotent = true}));
   LG_TRY(Get<int64_t>(reply, "rows"));
-  reply["skipped"] = false;
+  if (is_resend) reply["rows"] = 0;
+  reply["skipped"] = is_resend;
   return reply;
 }
 

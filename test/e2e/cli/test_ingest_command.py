@@ -55,6 +55,43 @@ def test_a_file_goes_in_once_unless_asked_again(server, tmp_path):
     assert ids(server) == [1, 1, 2, 2]
 
 
+def test_wait_covers_a_file_that_was_already_sent(server, tmp_path):
+    path = write_ids(tmp_path / "rows.ndjson", [1, 2])
+    server.cli("create", TABLE, "id long", "--property", "lakegate.publish.interval=1h")
+    server.cli("ingest", TABLE, path)
+
+    result = json.loads(server.cli("ingest", TABLE, path, "--wait", "--json").stdout)
+    assert (result["rows"], result["skipped"]) == (0, True)
+    assert result["snapshot-id"] is not None
+    assert result["snapshot-id"] == server.describe(TABLE)["current-snapshot-id"]
+    assert ids(server) == [1, 2]
+
+
+@pytest.mark.parametrize("copies", [0, 1])
+def test_wait_fails_if_the_rows_are_durable_but_not_visible(tmp_path, copies):
+    class Stuck(http.server.BaseHTTPRequestHandler):
+        def answer(self, status, reply):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(reply).encode())
+
+        def do_GET(self):
+            self.answer(200, {"sequence": copies})
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.answer(202, {"rows": 1, "duplicate": copies > 0, "message": "not visible yet"})
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Stuck) as stuck:
+        threading.Thread(target=stuck.serve_forever, args=(0.01,), daemon=True).start()
+        command = [BINARY, "ingest", TABLE, write_ids(tmp_path / "rows.ndjson", [1]), "--wait"]
+        command += ["--url", f"http://127.0.0.1:{stuck.server_port}"]
+        failed = subprocess.run(command, capture_output=True, timeout=60, env=clean_environment())
+        stuck.shutdown()
+    assert failed.returncode == 1
+    assert b"not visible yet" in failed.stderr
+
+
 def test_a_bad_file_stops_the_run_which_can_then_be_repeated(server, tmp_path):
     good, bad = write_ids(tmp_path / "good.ndjson", [1]), tmp_path / "bad.ndjson"
     missing = server.cli("ingest", TABLE, good, bad, check=False)
