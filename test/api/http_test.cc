@@ -1,6 +1,5 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
-#include <zlib.h>
 
 #include <future>
 #include <random>
@@ -75,19 +74,6 @@ std::string Unchunk(std::string_view body) {
     body.remove_prefix(size + 2);
   }
   return data;
-}
-
-std::string Gunzip(std::string packed) {
-  std::string plain(4 * kMiB, '\0');
-  z_stream stream{.next_in = reinterpret_cast<Bytef*>(packed.data()),
-                  .avail_in = static_cast<uInt>(packed.size()),
-                  .next_out = reinterpret_cast<Bytef*>(plain.data()),
-                  .avail_out = static_cast<uInt>(plain.size())};
-  inflateInit2(&stream, 16 + MAX_WBITS);
-  EXPECT_EQ(inflate(&stream, Z_FINISH), Z_STREAM_END);
-  plain.resize(stream.total_out);
-  inflateEnd(&stream);
-  return plain;
 }
 
 std::string RandomLetters(size_t count) {
@@ -274,21 +260,6 @@ TEST_F(HttpTest, AStreamThatFailsCannotPassForComplete) {
   EXPECT_EQ(BodyOf(Exchange(Head("HEAD /stream"))), "");
   EXPECT_THAT(Exchange("GET /stream HTTP/1.0\r\n\r\n"), StartsWith("HTTP/1.1 505"));
   EXPECT_THAT(Exchange("GET /hello HTTP/1.0\r\n\r\n"), EndsWith("hello."));
-}
-
-TEST_F(HttpTest, CompressesLargeRepliesWhenAskedAndWorthIt) {
-  const std::string data = RandomLetters(300 * kKiB);
-  router_.Add("GET", "/large", [&](const Request&) { return Plain(data); });
-  const std::string asking = "Accept-Encoding: br, GZIP;q=0.5\r\n";
-  EXPECT_TRUE(BodyOf(Exchange(Head("GET /large", asking))) == data);
-
-  server_.reset();
-  limits_.compress_on_loopback = true;
-  const std::string reply = Exchange(Head("GET /large", asking));
-  EXPECT_TRUE(reply.contains("Content-Encoding: gzip\r\n"));
-  EXPECT_TRUE(Gunzip(Unchunk(BodyOf(reply))) == data);
-  EXPECT_EQ(BodyOf(Exchange(Head("GET /hello", asking))), "hello.");
-  EXPECT_TRUE(BodyOf(Exchange(Head("GET /large", "Accept-Encoding: gzip;q=0\r\n"))) == data);
 }
 
 TEST_F(HttpTest, AHeaderValueCannotStartAnotherHeader) {

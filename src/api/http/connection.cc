@@ -32,11 +32,7 @@ Status CheckLocal(const Request& request) {
 class Connection {
  public:
   Connection(const Socket& socket, int64_t id, const ConnectionContext& context)
-      : socket_(socket),
-        id_(id),
-        context_(context),
-        may_compress_(context.limits.compress_on_loopback || !socket.PeerIsLoopback()),
-        reader_(socket, context.limits) {}
+      : socket_(socket), id_(id), context_(context), reader_(socket, context.limits) {}
 
   bool AwaitRequest() const {
     return reader_.has_input() ||
@@ -53,8 +49,6 @@ class Connection {
     const Response response = Answer(request);
     const ReplyOptions options{.head_only = request.method == "HEAD",
                                .keep_alive = !context_.stopping && reader_.CanKeepAlive(),
-                               .gzip = may_compress_ && reader_.is_http_1_1() &&
-                                       AcceptsGzip(request.Header("accept-encoding")),
                                .stall_timeout_ms = context_.limits.stall_timeout_ms};
     if (!WriteResponse(socket_, response, options)) return false;
     if (options.keep_alive) return reader_.SkipBody().has_value();
@@ -93,7 +87,6 @@ class Connection {
   const Socket& socket_;
   const int64_t id_;
   const ConnectionContext& context_;
-  const bool may_compress_;
   RequestReader reader_;
 };
 

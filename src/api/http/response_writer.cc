@@ -1,8 +1,5 @@
 #include "api/http/response_writer.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
 #include <array>
 #include <ctime>
 #include <exception>
@@ -13,10 +10,7 @@
 namespace lakegate::api {
 namespace {
 
-constexpr size_t kMinGzipBytes = 4 * kKiB;
 constexpr std::string_view kChunked = "Transfer-Encoding: chunked\r\n";
-constexpr std::string_view kChunkedGzip =
-    "Transfer-Encoding: chunked\r\nContent-Encoding: gzip\r\nVary: Accept-Encoding\r\n";
 
 std::string_view ReasonPhrase(int status) {
   static constexpr std::pair<int, std::string_view> kPhrases[] = {
@@ -98,59 +92,12 @@ class ChunkSink final : public ByteSink {
   Status sent_;
 };
 
-class GzipSink final : public ByteSink {
- public:
-  explicit GzipSink(ByteSink& output) : output_(output) {
-    constexpr int kGzipWindowBits = 16 + MAX_WBITS;
-    constexpr int kMemoryLevel = 8;
-    LG_CHECK(deflateInit2(&stream_, Z_BEST_SPEED, Z_DEFLATED, kGzipWindowBits, kMemoryLevel,
-                          Z_DEFAULT_STRATEGY) == Z_OK);
-  }
-  GzipSink(const GzipSink&) = delete;
-  GzipSink& operator=(const GzipSink&) = delete;
-  ~GzipSink() override { deflateEnd(&stream_); }
-
-  Status Write(std::string_view bytes) override {
-    while (!bytes.empty()) {
-      const std::string_view part = bytes.substr(0, kGiB);  // zlib counts in 32 bits.
-      LG_TRY(Deflate(part, Z_SYNC_FLUSH));
-      bytes.remove_prefix(part.size());
-    }
-    return {};
-  }
-
-  Status Finish() { return Deflate("", Z_FINISH); }
-
- private:
-  Status Deflate(std::string_view bytes, int flush) {
-    std::array<char, 32 * kKiB> packed;
-    stream_.next_in = reinterpret_cast<const Bytef*>(bytes.data());
-    stream_.avail_in = bytes.size();
-    do {
-      stream_.next_out = reinterpret_cast<Bytef*>(packed.data());
-      stream_.avail_out = packed.size();
-      LG_CHECK(deflate(&stream_, flush) != Z_STREAM_ERROR);
-      LG_TRY(output_.Write({packed.data(), packed.size() - stream_.avail_out}));
-    } while (stream_.avail_out == 0);
-    return {};
-  }
-
-  ByteSink& output_;
-  z_stream stream_{};
-};
-
 Status Produce(const Response& response, ByteSink& sink) {
   try {
-    return response.stream ? response.stream(sink) : sink.Write(*response.body);
+    return response.stream(sink);
   } catch (const std::exception& exception) {
     return Fail(ErrorKind::kInternal, "unexpected failure: {}", exception.what());
   }
-}
-
-Status ProduceGzip(const Response& response, ByteSink& sink) {
-  GzipSink gzip(sink);
-  LG_TRY(Produce(response, gzip));
-  return gzip.Finish();
 }
 
 Status WriteWhole(const Socket& socket, const Response& response, const ReplyOptions& options) {
@@ -165,12 +112,11 @@ Status WriteWhole(const Socket& socket, const Response& response, const ReplyOpt
 }
 
 Status WriteChunked(const Socket& socket, const Response& response, const ReplyOptions& options) {
-  std::string head =
-      FormatHead(response, options.gzip ? kChunkedGzip : kChunked, options.keep_alive);
+  std::string head = FormatHead(response, kChunked, options.keep_alive);
   if (options.head_only) return socket.Send({head}, options.stall_timeout_ms);
 
   ChunkSink chunks(socket, std::move(head), options.stall_timeout_ms);
-  Status produced = options.gzip ? ProduceGzip(response, chunks) : Produce(response, chunks);
+  Status produced = Produce(response, chunks);
   if (produced) return chunks.Finish();
   if (!chunks.has_begun()) return WriteWhole(socket, ErrorResponse(produced.error()), options);
   if (!chunks.is_broken()) LogError("a reply was cut short: {}", produced.error().message);
@@ -180,19 +126,8 @@ Status WriteChunked(const Socket& socket, const Response& response, const ReplyO
 }  // namespace
 
 Status WriteResponse(const Socket& socket, const Response& response, const ReplyOptions& options) {
-  const bool compress = options.gzip && response.body && response.body->size() >= kMinGzipBytes;
-  if (response.stream || compress) return WriteChunked(socket, response, options);
+  if (response.stream) return WriteChunked(socket, response, options);
   return WriteWhole(socket, response, options);
-}
-
-bool AcceptsGzip(std::string_view accept_encoding) {
-  for (const std::string& item : Split(AsciiLower(accept_encoding), ',')) {
-    const std::vector<std::string> parts = Split(item, ';');
-    if (Trim(parts[0]) != "gzip") continue;
-    // "gzip;q=0" refuses it.
-    return parts.size() == 1 || parts[1].find_first_of("123456789") != std::string::npos;
-  }
-  return false;
 }
 
 }  // namespace lakegate::api

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 
 #include "api/http/message.h"
 #include "api/http/socket.h"
@@ -12,14 +11,10 @@ namespace lakegate::api {
 struct ReplyOptions {
   bool head_only = false;
   bool keep_alive = false;
-  // Whether a large body may be compressed.
-  bool gzip = false;
   int64_t stall_timeout_ms = 0;
 };
 
 // After a failure the connection must be closed.
 Status WriteResponse(const Socket& socket, const Response& response, const ReplyOptions& options);
-
-bool AcceptsGzip(std::string_view accept_encoding);
 
 }  // namespace lakegate::api

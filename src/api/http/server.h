@@ -23,8 +23,6 @@ struct ServerLimits {
   int64_t stall_timeout_ms = 60 * kSecondMs;
   // How long the rest of an unread body is discarded, so that its sender gets to read the reply.
   int64_t linger_ms = 30 * kSecondMs;
-  // Replies on loopback are never compressed unless this is set, since copying is cheaper.
-  bool compress_on_loopback = false;
 };
 
 // An HTTP/1.1 server with a blocking thread for each connection. It checks no credentials, so it

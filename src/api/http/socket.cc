@@ -141,12 +141,6 @@ void Socket::EndOutput() const { shutdown(descriptor_->get(), SHUT_WR); }
 
 void Socket::Cut() const { shutdown(descriptor_->get(), SHUT_RDWR); }
 
-bool Socket::PeerIsLoopback() const {
-  Address peer{.v6 = {}};
-  socklen_t size = sizeof peer;
-  return getpeername(descriptor_->get(), &peer.any, &size) == 0 && IsLoopback(peer);
-}
-
 Result<Listener> ListenOnLoopback(std::string_view address) {
   const auto [host, port] = SplitPort(address);
   if (!port) return Invalid("'{}' is not an address such as 127.0.0.1:8181", Excerpt(address));

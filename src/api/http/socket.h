@@ -31,7 +31,6 @@ class Socket {
   // Wakes and fails whatever uses the socket. Callable from any thread.
   void Cut() const;
 
-  bool PeerIsLoopback() const;
   const std::shared_ptr<const FileDescriptor>& descriptor() const { return descriptor_; }
 
  private:
