@@ -96,7 +96,8 @@ def _delta_seconds(small: SmallFiles, folder: Path) -> list[float]:
     same_codec = WriterProperties(compression="ZSTD", compression_level=1)
 
     def optimize() -> None:
-        done = DeltaTable(folder).optimize.compact(512 << 20, writer_properties=same_codec)
+        optimizer = DeltaTable(folder).optimize
+        done = optimizer.compact(target_size=512 << 20, writer_properties=same_codec)
         if (done["numFilesRemoved"], done["numFilesAdded"]) != (FILES, 1):
             raise RuntimeError(f"delta-rs did {done}")
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "datafile/arrow_result.h"
+#include "datafile/instant.h"
 #include "datafile/parquet_writer.h"
 #include "datafile/partitioner.h"
 
@@ -65,15 +66,14 @@ Result<BatchPtr> TakeRows(const BatchPtr& batch, std::span<const uint32_t> rows)
 }
 
 std::string NewFileUri(const std::string& folder, bool spread, int64_t instant_ms, Random& random) {
-  std::string instant = FormatTime(instant_ms);
-  std::erase_if(instant, [](char c) { return c < '0' || c > '9'; });
   std::string prefix;
   if (spread) {
     const uint64_t bits = random.Next();
     prefix = std::format("{:04b}/{:04b}/{:04b}/{:08b}/", bits & 15, bits >> 4 & 15, bits >> 8 & 15,
                          bits >> 12 & 255);
   }
-  return std::format("{}/{}{}-0_0-0-0_{}.parquet", folder, prefix, random.Uuid(), instant);
+  return std::format("{}/{}{}-0_0-0-0_{}.parquet", folder, prefix, random.Uuid(),
+                     InstantText(instant_ms));
 }
 
 // Rows that count against the writer's memory for as long as any partition refers to them.

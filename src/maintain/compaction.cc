@@ -17,7 +17,7 @@ using iceberg::ManifestEntry;
 constexpr int64_t kMaxBytesPerCommit = 2 * kGiB;
 constexpr int64_t kCandidateBytes = kKiB;
 constexpr int64_t kMaxRedos = 3;
-constexpr int kMaxFailedGroups = 16;
+constexpr size_t kMaxSkippedFiles = 65'536;
 
 // Notes.
 constexpr const char* kHorizon = "last-sequence-number";
@@ -26,6 +26,7 @@ constexpr const char* kHasMore = "has-more";
 constexpr const char* kRedos = "redos";
 constexpr const char* kOnlyDeletesLeft = "only-deletes-left";
 constexpr const char* kFailure = "failure";
+constexpr const char* kSkipped = "skipped";  // The PathHash of each file whose group failed.
 
 struct Plan {
   std::vector<Input> inputs;
@@ -48,11 +49,13 @@ Result<Ordering> OrderingOf(const TablePtr& table, const Request& request) {
   return ordering;
 }
 
-// Tells the files that a job may take: not its own outputs, and nothing that came after it.
+// Tells the files that a job may take: not its own outputs, nothing that came after it, and none
+// that it has failed on.
 class Horizon {
  public:
   Horizon(const commit::TableVersion& table, const Work& work)
-      : sequence_number_(work.notes.value(kHorizon, INT64_MAX)),
+      : skipped_(work.notes.value(kSkipped, std::set<uint64_t>())),
+        sequence_number_(work.notes.value(kHorizon, INT64_MAX)),
         goes_by_time_(work.job.automatic || table.metadata.format_version == 1),
         cutoff_ms_(work.job.created_ms -
                    (work.job.automatic ? table.settings.compaction_min_age_ms : 0)),
@@ -64,6 +67,7 @@ class Horizon {
 
   bool Admits(const ManifestEntry& entry) const {
     if (entry.file_sequence_number > sequence_number_) return false;
+    if (!skipped_.empty() && skipped_.contains(iceberg::PathHash(entry.file.path))) return false;
     if (!goes_by_time_) return true;
     const auto added = times_.find(entry.snapshot_id.value_or(0));
     return added != times_.end() ? added->second <= cutoff_ms_
@@ -71,6 +75,7 @@ class Horizon {
   }
 
  private:
+  const std::set<uint64_t> skipped_;
   const int64_t sequence_number_;
   const bool goes_by_time_;
   const int64_t cutoff_ms_;
@@ -212,22 +217,23 @@ Status CopyGroups(const Context& context, const TablePtr& table,
   const auto rewriter =
       LG_TRY(Rewriter::Make(context, table->metadata, ordering, rewrite.instant_ms, at_once));
   std::vector<Result<RewrittenGroup>> results(step.size());
-  std::atomic<int> failures = 0;
   const auto copy = [&](size_t i) -> Status {
     results[i] = rewriter->Copy(step[i]);
-    const bool gives_up = !results[i] && (++failures == kMaxFailedGroups || context.stopping);
+    const bool gives_up = FailedWith(results[i], ErrorKind::kUnavailable);
     return gives_up ? std::unexpected(results[i].error()) : Status();
   };
   LG_TRY(
       context.rewriting.Submit([&] { return context.rewriting.ForEach(step.size(), copy); }).get());
-  for (Result<RewrittenGroup>& result : results) {
+  for (auto [inputs, result] : std::views::zip(step, results)) {
     if (result) {
       rewrite.groups.push_back(*std::move(result));
-    } else if (std::cmp_equal(failures.load(), step.size())) {
-      return std::unexpected(result.error());
-    } else {
-      work.notes[kFailure] = result.error().message;
+      continue;
     }
+    work.notes[kFailure] = result.error().message;
+    Json& skipped = work.notes[kSkipped];
+    for (const Input& input : inputs)
+      skipped.push_back(iceberg::PathHash(input.task.data.file.path));
+    if (skipped.size() >= kMaxSkippedFiles) work.notes[kHasMore] = false;
   }
   return {};
 }
@@ -254,6 +260,7 @@ Result<std::optional<Rewrite>> RewriteNext(const Context& context, Work& work) {
 
 // Gives whether there is more to rewrite.
 Result<bool> LandAndCount(const Context& context, const Rewrite& rewrite, Work& work) {
+  if (rewrite.groups.empty()) return work.notes.value(kHasMore, false);
   Result<Landed> landed = Land(context, work.job.table_id, rewrite);
   if (FailedWith(landed, ErrorKind::kOverloaded)) {
     const TablePtr table = LG_TRY(context.committer.Head(work.job.table_id));

@@ -23,12 +23,6 @@ Status Context::Commit(int64_t table_id, bool dry_run,
   return {};
 }
 
-std::string InstantText(int64_t instant_ms) {
-  std::string text = FormatTime(instant_ms);
-  std::erase_if(text, std::not_fn(IsDigit));
-  return text;
-}
-
 std::string_view InstantOf(std::string_view uri) {
   const std::string_view stem = uri.substr(0, uri.rfind('.'));
   const std::string_view text = stem.substr(stem.rfind('_') + 1);

@@ -9,6 +9,7 @@
 #include "base/guarded.h"
 #include "base/thread_pool.h"
 #include "commit/committer.h"
+#include "datafile/instant.h"
 
 namespace lakegate::maintain {
 
@@ -49,8 +50,9 @@ struct Context {
                 const std::function<Status(commit::Draft&)>& apply) const;
 };
 
-// The time in the names of a write job's files, and the same read from a name, or nothing.
-std::string InstantText(int64_t instant_ms);
+using datafile::InstantText;
+
+// The InstantText in a file's name, or nothing.
 std::string_view InstantOf(std::string_view uri);
 
 }  // namespace lakegate::maintain

@@ -160,6 +160,7 @@ class Landing {
     for (const RewrittenFile& input : group.inputs) {
       const auto live = live_.find(input.path);
       if (live == live_.end() || live->second.copies != 1 ||
+          live->second.entry.file.first_row_id != input.first_row_id ||
           live->second.entry.sequence_number.value_or(0) != input.sequence_number) {
         return std::nullopt;
       }
@@ -239,14 +240,26 @@ class Landing {
 };
 
 Result<std::vector<DataFile>> FindDangling(const Context& context,
-                                           const iceberg::TableMetadata& table) {
+                                           const iceberg::TableMetadata& table, bool opens_files) {
   const auto planner =
       LG_TRY(scan::Planner::Open(context.manifests, table, *table.current_snapshot(), {}));
   std::vector<DataFile> dangling;
   if (planner.deletes().all().empty()) return dangling;
   std::unordered_set<const ManifestEntry*> used;
+  scan::DeleteLoader loader(context.store(), context.memory_bytes / 8);
+  // Some writers record no bounds of the paths, so that only its rows tell which files one names.
+  const auto may_apply = [&](const auto& deletes, const std::string& path) {
+    if (!opens_files || deletes->file.content != FileContent::kPositionDeletes ||
+        deletes->file.SoleTarget())
+      return true;
+    const Result<PositionSet> positions = loader.Positions(path, {deletes});
+    return !positions || !positions->isEmpty();
+  };
   LG_TRY(planner.Visit([&](const scan::FileTask& task) {
-    for (const auto& deletes : task.deletes) used.insert(deletes.get());
+    for (const auto& deletes : task.deletes) {
+      if (!used.contains(deletes.get()) && may_apply(deletes, task.data.file.path))
+        used.insert(deletes.get());
+    }
     return context.CheckRunning();
   }));
   for (const auto& deletes : planner.deletes().all()) {
@@ -304,7 +317,7 @@ Result<int64_t> DropDanglingDeletes(const Context& context, int64_t table_id, bo
   if (snapshot == nullptr) return 0;
   commit::FileChanges changes{.operation = std::string(iceberg::kReplace)};
   changes.removed =
-      LG_TRY(context.InBackground([&] { return FindDangling(context, head->metadata); }));
+      LG_TRY(context.InBackground([&] { return FindDangling(context, head->metadata, !dry_run); }));
   if (dry_run || changes.removed.empty()) return std::ssize(changes.removed);
 
   const auto list = LG_TRY(context.manifests.List(snapshot->manifest_list));

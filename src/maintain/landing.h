@@ -26,7 +26,8 @@ Result<Landed> Land(const Context& context, int64_t table_id, const Rewrite& rew
 // Collector. Does nothing to one that has landed.
 Status AbandonWriteJob(const Context& context, int64_t table_id, int64_t instant_ms);
 
-// Removes the delete files that apply to no data file, and gives their number.
+// Removes the delete files that apply to no data file, and gives their number. A dry run goes by
+// manifests alone, and may find fewer.
 Result<int64_t> DropDanglingDeletes(const Context& context, int64_t table_id, bool dry_run);
 
 }  // namespace lakegate::maintain

@@ -30,6 +30,25 @@ bool MayBeOrphan(std::string_view path, bool is_own_folder) {
   return is_own_folder || std::ranges::contains(kTableFolders, parts[0]);
 }
 
+// 7 for "<metadata folder>/00007-<uuid>.metadata.json".
+std::optional<int64_t> VersionOf(std::string_view uri, std::string_view metadata_folder) {
+  const size_t slash = uri.rfind('/');
+  if (!uri.ends_with(".metadata.json") || uri.substr(0, slash) != metadata_folder)
+    return std::nullopt;
+  const std::string_view name = uri.substr(slash + 1);
+  return ParseInteger(name.substr(0, name.find('-')));
+}
+
+Status CheckNotAhead(std::string_view uri, std::string_view head_uri) {
+  const std::string_view folder = head_uri.substr(0, head_uri.rfind('/'));
+  if (VersionOf(uri, folder) <= VersionOf(head_uri, folder).value_or(INT64_MAX)) return {};
+  return Fail(
+      ErrorKind::kCorrupt,
+      "nothing is deleted while {} is numbered above the table's own metadata; if the state "
+      "was restored from a backup, register the newest file, and otherwise delete this one",
+      uri);
+}
+
 // The head comes first: what leaves it meanwhile is then among the retired or the dead.
 Status AddNeeded(const Context& context, const commit::TableVersion& head, Reach& needed) {
   LG_TRY(needed.Add(head));
@@ -54,6 +73,7 @@ Result<Sizes> FindOrphans(const Context& context, const commit::TableVersion& he
 
   const std::string folder = storage::CanonicalUri(head.metadata.location);
   const bool is_own_folder = HasOwnFolder(head.metadata);
+  const std::string head_uri = storage::CanonicalUri(head.metadata_location);
   std::optional<Fence> fence;
   Sizes batch;
   Sizes orphans;
@@ -73,6 +93,7 @@ Result<Sizes> FindOrphans(const Context& context, const commit::TableVersion& he
   };
   LG_TRY(context.store().List(folder, [&](const storage::ObjectInfo& file) -> Status {
     LG_TRY(context.CheckRunning());
+    if (file.modified_ms <= cutoff_ms) LG_TRY(CheckNotAhead(file.uri, head_uri));
     if (orphans.size() >= kMaxOrphans || file.modified_ms > cutoff_ms || file.uri == folder ||
         needed.Contains(file.uri) ||
         !MayBeOrphan(file.uri.substr(folder.size() + 1), is_own_folder)) {

@@ -26,20 +26,20 @@ int64_t MonthStartMs(int64_t months) {
 std::optional<Period> PeriodOf(Kind kind, TypeId type, int64_t value) {
   const auto span = [&](int64_t length_ms) {
     const int64_t start_ms = std::clamp<int64_t>(value, INT32_MIN, INT32_MAX) * length_ms;
-    return Period{start_ms + length_ms, start_ms};
+    return Period{start_ms, start_ms + length_ms};
   };
   if (kind == Kind::kHour) return span(kHourMs);
   if (kind == Kind::kDay || (kind == Kind::kIdentity && type == TypeId::kDate)) return span(kDayMs);
   if (kind == Kind::kMonth || kind == Kind::kYear) {
     const int64_t length = kind == Kind::kYear ? 12 : 1;
     const int64_t start = std::clamp(value, -kMaxMonths, kMaxMonths) * length;
-    return Period{MonthStartMs(start + length), MonthStartMs(start)};
+    return Period{MonthStartMs(start), MonthStartMs(start + length)};
   }
   const bool is_timestamp = type == TypeId::kTimestamp || type == TypeId::kTimestampTz ||
                             type == TypeId::kTimestampNs || type == TypeId::kTimestampTzNs;
   if (kind != Kind::kIdentity || !is_timestamp) return std::nullopt;
   const int64_t start_ms = iceberg::FloorDivide(value, iceberg::TicksPerSecond(type) / 1000);
-  return Period{start_ms + 1, start_ms};
+  return Period{start_ms, start_ms + 1};
 }
 
 // Visits the live files that have a period.
@@ -66,15 +66,18 @@ struct Survey {
 
 Result<Survey> SurveyPeriods(iceberg::ManifestReader& manifests, const TableMetadata& table) {
   Survey survey;
+  std::set<Period> with_data;
   const auto list = LG_TRY(manifests.List(table.current_snapshot()->manifest_list));
   for (const ManifestFile& manifest : *list) {
     Period& oldest = survey.oldest[manifest.path] = {INT64_MAX};
     const auto entries = LG_TRY(manifests.RawEntries(manifest));
     LG_TRY(VisitDated(table, manifest, *entries, [&](const DataFile& file, Period period) {
       oldest = std::min(oldest, period);
+      if (!manifest.holds_deletes) with_data.insert(period);
       survey.bytes[period] += file.content_size_bytes.value_or(file.size_bytes);
     }));
   }
+  std::erase_if(survey.bytes, [&](const auto& item) { return !with_data.contains(item.first); });
   return survey;
 }
 
@@ -169,6 +172,7 @@ std::set<Period> PlanPartitionExpiry(const std::map<Period, int64_t>& bytes,
   std::set<Period> expired;
   int64_t count = 0;
   int64_t total_bytes = 0;
+  std::optional<int64_t> kept_from_ms;
   for (const auto& [period, size_bytes] : bytes | std::views::reverse) {
     if (period.start_ms > now_ms) continue;
     total_bytes += size_bytes;
@@ -176,7 +180,11 @@ std::set<Period> PlanPartitionExpiry(const std::map<Period, int64_t>& bytes,
                            total_bytes > settings.partitions_max_bytes.value_or(INT64_MAX);
     const bool is_old =
         now_ms - period.end_ms >= settings.partitions_max_age_ms.value_or(INT64_MAX);
-    if (is_old || (is_excess && count > 1)) expired.insert(period);
+    if (is_old || (is_excess && kept_from_ms && period.end_ms <= *kept_from_ms)) {
+      expired.insert(period);
+    } else {
+      kept_from_ms = period.start_ms;
+    }
   }
   return expired;
 }

@@ -10,10 +10,10 @@
 
 namespace lakegate::maintain {
 
-// The time that a partition covers. Periods sort by their end.
+// The time that a partition covers. Periods sort by their start.
 struct Period {
-  int64_t end_ms = 0;  // Exclusive.
   int64_t start_ms = 0;
+  int64_t end_ms = 0;  // Exclusive.
 
   auto operator<=>(const Period& other) const = default;
 };
@@ -25,7 +25,7 @@ std::optional<Period> PeriodOf(const iceberg::PartitionSpec& spec,
 
 // The periods that lakegate.partitions.* give up, from the bytes that each holds. Periods that have
 // not begun are neither dropped nor counted, so rows with a wrong date cannot push out the others.
-// Only age drops the newest period.
+// Only age drops the newest period, or one that overlaps a newer one which stays.
 std::set<Period> PlanPartitionExpiry(const std::map<Period, int64_t>& bytes,
                                      const commit::Settings& settings, int64_t now_ms);
 

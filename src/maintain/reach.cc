@@ -1,6 +1,24 @@
 #include "maintain/reach.h"
 
 namespace lakegate::maintain {
+namespace {
+
+// Avro has no end marker: a list that is cut between blocks reads as having fewer manifests.
+Status CheckWhole(iceberg::ManifestReader& manifests, const iceberg::Snapshot& snapshot) {
+  int64_t missing_data = snapshot.Count("total-data-files").value_or(0);
+  int64_t missing_deletes = snapshot.Count("total-delete-files").value_or(0);
+  const auto list = LG_TRY(manifests.List(snapshot.manifest_list));
+  for (const iceberg::ManifestFile& manifest : *list) {
+    if (!manifest.has_counts()) return {};
+    (manifest.holds_deletes ? missing_deletes : missing_data) -=
+        manifest.added_files + manifest.existing_files;
+  }
+  if (missing_data <= 0 && missing_deletes <= 0) return {};
+  return Fail(ErrorKind::kCorrupt, "{} has fewer files than the snapshot's summary counts",
+              snapshot.manifest_list);
+}
+
+}  // namespace
 
 std::set<std::string> StatisticsFiles(const iceberg::TableMetadata& table) {
   std::set<std::string> paths;
@@ -25,7 +43,9 @@ Status Reach::Add(const commit::TableVersion& table, Damage damage) {
   for (const auto& entry : table.metadata.metadata_log) version_files_.insert(Hash(entry.file));
   for (const auto& path : StatisticsFiles(table.metadata)) version_files_.insert(Hash(path));
   for (const iceberg::SnapshotPtr& snapshot : table.metadata.snapshots) {
-    const Status added = AddSnapshot(snapshot->manifest_list, damage);
+    if (HasRead(snapshot->manifest_list)) continue;
+    Status added = AddSnapshot(snapshot->manifest_list, damage);
+    if (added && damage == Damage::kFails) added = CheckWhole(manifests_, *snapshot);
     if (added) continue;
     return Fail(IsDamage(added.error()) ? ErrorKind::kCorrupt : ErrorKind::kUnavailable,
                 "nothing is deleted while snapshot {} cannot be read: {}", snapshot->id,

@@ -28,13 +28,15 @@ Result<PositionSet> GetPositions(const Json& json, std::string_view key) {
 Result<Json> ToJson(const RewrittenGroup& group, const iceberg::TableMetadata& table) {
   Json json = {{"sorted", group.is_sorted}, {"inputs", Json::array()}};
   for (const RewrittenFile& input : group.inputs) {
-    json["inputs"].push_back({{"path", ToHex(input.path)},
-                              {"rows", input.rows},
-                              {"sequence-number", input.sequence_number},
-                              {"positions", static_cast<int64_t>(input.digest.positions)},
-                              {"equality", static_cast<int64_t>(input.digest.equality)},
-                              {"deleted", ToText(input.deleted)},
-                              {"left-out", ToText(input.left_out)}});
+    json["inputs"].push_back(
+        {{"path", ToHex(input.path)},
+         {"rows", input.rows},
+         {"sequence-number", input.sequence_number},
+         {"positions", static_cast<int64_t>(input.digest.positions)},
+         {"equality", static_cast<int64_t>(input.digest.equality)},
+         {"first-row-id", input.first_row_id ? Json(*input.first_row_id) : Json()},
+         {"deleted", ToText(input.deleted)},
+         {"left-out", ToText(input.left_out)}});
   }
   if (group.outputs.empty()) return json;
   std::vector<iceberg::ManifestEntry> entries;
@@ -53,6 +55,7 @@ Result<RewrittenGroup> GroupFromJson(const Json& json) {
     input.sequence_number = LG_TRY(Get<int64_t>(item, "sequence-number"));
     input.digest.positions = LG_TRY(Get<int64_t>(item, "positions"));
     input.digest.equality = LG_TRY(Get<int64_t>(item, "equality"));
+    input.first_row_id = LG_TRY(GetOptional<int64_t>(item, "first-row-id"));
     input.deleted = LG_TRY(GetPositions(item, "deleted"));
     input.left_out = LG_TRY(GetPositions(item, "left-out"));
   }

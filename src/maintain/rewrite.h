@@ -26,6 +26,7 @@ struct RewrittenFile {
   int64_t rows = 0;
   int64_t sequence_number = 0;
   DeletesDigest digest;
+  std::optional<int64_t> first_row_id;
   iceberg::PositionSet deleted;   // By position deletes.
   iceberg::PositionSet left_out;  // By any deletes.
 };

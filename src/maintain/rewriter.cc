@@ -101,7 +101,7 @@ Result<std::unique_ptr<Rewriter>> Rewriter::Make(const Context& context,
 Status Rewriter::Start(const Input& input, Reading& reading) {
   const iceberg::ManifestEntry& data = input.task.data;
   reading.file = {data.file.path, data.file.record_count, data.sequence_number.value_or(0),
-                  input.digest};
+                  input.digest, data.file.first_row_id};
   reading.file.deleted = LG_TRY(deletes_.Positions(data.file.path, input.task.deletes));
   reading.has_deletes = !input.task.deletes.empty();
   reading.rows = LG_TRY((reading.has_deletes ? position_reader_ : reader_)->Open(input.task));
@@ -109,7 +109,7 @@ Status Rewriter::Start(const Input& input, Reading& reading) {
 }
 
 Status Rewriter::Drain(Reading& reading, const BatchSink& sink) const {
-  while (!reading.ready.empty()) {
+  while (!reading.ready.empty() || reading.rows != nullptr) {
     LG_TRY(context_.CheckRunning());
     for (Batch& batch : std::exchange(reading.ready, {})) LG_TRY(sink(std::move(batch)));
     LG_TRY(reading.Fill());

@@ -15,6 +15,7 @@ import pytest
 from pyiceberg.table.statistics import StatisticsFile
 
 from harness.audit import audit, local_path
+from harness.duck import duckdb_session
 from harness.load import result_of, run_producers, start_producers
 from harness.maintenance import jobs, paused_compaction, request, run, wait_until, worker
 from harness.reading import delete_keys, scan
@@ -397,3 +398,18 @@ def test_kill_9_during_constant_maintenance_loses_nothing(server, catalog):
     wait_until(lambda: all(job["status"] == "done" for job in jobs(server, TABLE)))
     assert ids_of(server) == list(range(60))
     server.cli("verify", TABLE)
+
+
+def test_a_table_that_duckdb_wrote_verifies_and_compacts(server, catalog):
+    create(catalog)
+    duck = duckdb_session(server.url)
+    for start in (0, 10):
+        duck.execute(f"INSERT INTO lake.db.t SELECT * FROM range({start}, {start + 10})")
+    duck.execute("DELETE FROM lake.db.t WHERE id % 2 = 1")
+    server.cli("verify", TABLE)
+
+    assert run(server, TABLE, "compact")["delete-files"] == 2
+
+    evens = [(n,) for n in range(0, 20, 2)]
+    assert duckdb_session(server.url).sql("FROM lake.db.t ORDER BY id").fetchall() == evens
+    assert server.describe(TABLE)["delete-files"] == 0

@@ -214,6 +214,27 @@ TEST_F(Cleaning, OrphanRemovalTakesOnlyWhatNothingNeeds) {
   EXPECT_THAT(Problems(), IsEmpty());
 }
 
+TEST_F(Cleaning, AListThatIsCutBetweenBlocksStopsOrphanRemoval) {
+  Create();
+  const DataFile file = AppendIds(1);
+  const iceberg::SnapshotPtr snapshot = Head()->metadata.current_snapshot();
+  store.PutUnsynced(snapshot->manifest_list, iceberg::EncodeManifestList(2, *snapshot, {}));
+  clock.Advance(4 * kDayMs);
+  EXPECT_TRUE(Refused(TryRun("remove-orphans"), ErrorKind::kCorrupt, "fewer files"));
+  EXPECT_TRUE(Exists(file.path));
+}
+
+TEST_F(Cleaning, CommitsThatARestoredStateHasForgottenStopOrphanRemoval) {
+  Create();
+  const state::Entry backup = Must(database->Read([&](auto& sql) { return GetEntry(sql, id); }));
+  const DataFile file = AppendIds(1);
+  const std::string newest = Head()->metadata_location;
+  Must(database->Write([&](auto& sql) { return SwapPointer(sql, backup, newest); }));
+  clock.Advance(4 * kDayMs);
+  EXPECT_TRUE(Refused(TryRun("remove-orphans"), ErrorKind::kCorrupt, newest));
+  EXPECT_TRUE(Exists(file.path));
+}
+
 TEST_F(Cleaning, APinLapsesAfterADayUnlessATicketHoldsIt) {
   Create();
   int64_t held_ms = 0;
@@ -334,6 +355,13 @@ TEST_F(Lifecycle, DropsOldPartitionsInOneCommitAndLateRowsAfterThem) {
   EXPECT_THAT(Live(), SizeIs(3));
   Wait(7 * kDayMs, kDayMs);
   EXPECT_THAT(Live(), SizeIs(2));
+}
+
+TEST_F(Lifecycle, APeriodWithOnlyDeleteFilesPushesNothingOut) {
+  const DataFile gone = Append(std::format("[[{}]]", today - 2));
+  Commit("delete", {PositionDelete(gone, {0})}, {gone});
+  Set("lakegate.partitions.max-count", "3");
+  EXPECT_EQ(Run("expire-partitions")["partitions"], 0);
 }
 
 TEST_F(Lifecycle, ARuleThatIsLoosenedMeanwhileWins) {

@@ -301,6 +301,54 @@ TEST_F(Compaction, MoreFilesThanFitInMemoryTakeSeveralCommits) {
   EXPECT_THAT(Live(), SizeIs(30));
 }
 
+TEST_F(Compaction, ReadsOnPastBatchesThatAreWhollyDeleted) {
+  CreateVersion(3);
+  Json rows = Json::array();
+  for (int n = 0; n < 2000; ++n) rows.push_back({n, std::string(2000, 'x')});
+  const auto first_half =
+      std::views::iota(uint64_t{0}, uint64_t{1000}) | std::ranges::to<std::vector>();
+  Commit("delete", {PositionDelete(Append(ToText(rows)), first_half)});
+  Run("compact");
+  EXPECT_EQ(Live().at(0).record_count, 1000);
+}
+
+TEST_F(Compaction, RowIdsThatAnUpgradedTableAssignsMeanwhileAreKept) {
+  Create();
+  AppendIds(0);
+  AppendIds(1);
+  Edit([](commit::Draft& draft) { draft.table().format_version = 3; });
+  Lines assigned;
+  DuringRewrite([&] {
+    AppendIds(2);
+    assigned = Read({}, {scan::RowIdField()});
+  });
+  EXPECT_EQ(Run("compact")["files"], 2);
+  EXPECT_EQ(Read({}, {scan::RowIdField()}), assigned);
+}
+
+TEST_F(Compaction, GroupsThatFailDoNotKeepLaterOnesFromTheirTurn) {
+  Create({.spec = SpecOf(1, "identity")});
+  AppendIds(0, 20);
+  for (const DataFile& file : Live()) Must(store.Delete(file.path));
+  AppendIds(0, 25);
+  AppendIds(20, 5);
+  context.memory_bytes = 16 * kKiB;  // Two partitions at a time.
+  EXPECT_TRUE(Refused(TryRun("compact"), ErrorKind::kCorrupt, "is missing"));
+  EXPECT_THAT(Live(), SizeIs(45));
+}
+
+TEST_F(Compaction, AJobOfADroppedTableLeavesTheNextOneWithItsNumberAlone) {
+  Create();
+  AppendIds(0);
+  AppendIds(1);
+  DuringRewrite([&] {
+    Must(tables.Drop(id, false, nullptr));
+    Must(Enqueue(context, Create(), "expire-snapshots", {}, false));
+    Must(runner.RunNext(Runner::Lane::kMetadata));
+  });
+  EXPECT_EQ(Run("compact")["snapshots"], 0);
+}
+
 TEST_F(Compaction, OneMissingFileLeavesOnlyItsPartition) {
   Create({.spec = SpecOf(2, "identity")});
   const DataFile lost = Append(R"([[1, "a"], [2, "b"]])");

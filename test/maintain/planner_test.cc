@@ -93,7 +93,7 @@ TEST(ManifestPlan, MergesOneKindOfSmallManifestsAtATime) {
   EXPECT_TRUE(PlanManifestRewrite(list, 2).has_more);
 }
 
-Period Day(int64_t day) { return {(day + 1) * kDayMs, day * kDayMs}; }
+Period Day(int64_t day) { return {day * kDayMs, (day + 1) * kDayMs}; }
 
 TEST(PartitionPlan, EachRuleDropsTheOldest) {
   const std::map<Period, int64_t> bytes = {
@@ -109,6 +109,13 @@ TEST(PartitionPlan, EachRuleDropsTheOldest) {
   EXPECT_THAT(plan({.partitions_max_bytes = 1}), ElementsAre(Day(1), Day(5)));
 }
 
+TEST(PartitionPlan, AMonthOfAnOldSpecNeitherPushesOutItsDaysNorGoesBeforeThem) {
+  const Period month{0, 31 * kDayMs};
+  const std::map<Period, int64_t> bytes = {{Day(-1), 1}, {month, 1}, {Day(9), 1}};
+  EXPECT_THAT(PlanPartitionExpiry(bytes, {.partitions_max_count = 1}, 10 * kDayMs),
+              ElementsAre(Day(-1)));
+}
+
 TEST(PartitionPlan, PeriodsFollowTheTransform) {
   const auto period = [](std::string_view transform, iceberg::TypeId type, iceberg::Value value) {
     return PeriodOf({0, {{1, 1000, "p", Must(iceberg::ParseTransform(transform))}}}, {{type}},
@@ -117,10 +124,10 @@ TEST(PartitionPlan, PeriodsFollowTheTransform) {
   using enum iceberg::TypeId;
   EXPECT_EQ(period("day", kDate, int64_t{-1}), Day(-1));
   EXPECT_EQ(period("identity", kDate, int64_t{3}), Day(3));
-  EXPECT_EQ(period("hour", kInt, int64_t{-1}), (Period{0, -kHourMs}));
-  EXPECT_EQ(period("month", kInt, int64_t{1}), (Period{59 * kDayMs, 31 * kDayMs}));
-  EXPECT_EQ(period("year", kInt, int64_t{-1}), (Period{0, -365 * kDayMs}));
-  EXPECT_EQ(period("identity", kTimestampNs, int64_t{-1}), (Period{0, -1}));
+  EXPECT_EQ(period("hour", kInt, int64_t{-1}), (Period{-kHourMs, 0}));
+  EXPECT_EQ(period("month", kInt, int64_t{1}), (Period{31 * kDayMs, 59 * kDayMs}));
+  EXPECT_EQ(period("year", kInt, int64_t{-1}), (Period{-365 * kDayMs, 0}));
+  EXPECT_EQ(period("identity", kTimestampNs, int64_t{-1}), (Period{-1, 0}));
   EXPECT_EQ(period("day", kDate, {}), std::nullopt);
   EXPECT_EQ(period("identity", kLong, int64_t{20260101}), std::nullopt);
   EXPECT_EQ(period("bucket[4]", kInt, int64_t{1}), std::nullopt);
