@@ -99,7 +99,7 @@ struct Race {
 
 Result<iceberg::DataFile> NewDataFile(Race& race, int64_t writer) {
   const bool written = !race.data_file.empty();
-  const iceberg::DataFile file{
+  iceberg::DataFile file{
       .path = std::format("{}/data/{}.parquet", race.table.location, race.random.Uuid()),
       .spec_id = race.table.default_spec_id,
       .partition = iceberg::Partition(race.table.spec().fields.size(), written ? 0 : writer),

@@ -70,15 +70,16 @@ Result<std::string> Unzstd(std::string_view block, int64_t max_bytes) {
 
 Result<std::string> Unsnappy(std::string_view block, int64_t max_bytes) {
   constexpr size_t kChecksumBytes = 4;
-  const size_t size = block.size() - std::min(block.size(), kChecksumBytes);
+  const std::string_view body =
+      block.substr(0, block.size() - std::min(block.size(), kChecksumBytes));
   size_t length = 0;
   std::string out;
-  if (!snappy::GetUncompressedLength(block.data(), size, &length) ||
-      std::cmp_greater(length, max_bytes) || !snappy::Uncompress(block.data(), size, &out)) {
+  if (!snappy::GetUncompressedLength(body.data(), body.size(), &length) ||
+      std::cmp_greater(length, max_bytes) || !snappy::Uncompress(body.data(), body.size(), &out)) {
     return Damaged("a snappy block is invalid");
   }
   const uLong checksum = crc32_z(0, reinterpret_cast<const Bytef*>(out.data()), out.size());
-  if (std::format("{:08x}", checksum) != ToHex(block.substr(size))) {
+  if (std::format("{:08x}", checksum) != ToHex(block.substr(body.size()))) {
     return Damaged("a snappy block fails its checksum");
   }
   return out;

@@ -8,7 +8,7 @@ namespace {
 template <typename T>
 T FromLittleEndian(std::string_view bytes) {
   T value = 0;
-  if (bytes.size() == sizeof value) std::memcpy(&value, bytes.data(), sizeof value);
+  if (bytes.size() == sizeof value) std::memcpy(&value, bytes.data(), bytes.size());
   return value;
 }
 

@@ -39,13 +39,16 @@ Status SetOurs(Settings& s, std::string_view key, std::string_view text) {
   if (key == "commit.rebase") return Assign(s.rebase, ParseRebaseMode(text));
   if (key == "commit.turn") return Assign(s.turn_ms, ParseTurn(text));
   if (key == "commit.ignore-summary-keys") {
-    for (const std::string& part : Split(text, ',')) s.ignored_summary_keys.emplace_back(Trim(part));
+    for (const std::string& part : Split(text, ','))
+      s.ignored_summary_keys.emplace_back(Trim(part));
     return {};
   }
   if (key == "publish.interval") return Assign(s.publish_interval_ms, ParseDurationMs(text));
   if (key == "publish.max-staleness") return Assign(s.max_staleness_ms, ParseDurationMs(text));
-  if (key == "schema.evolution") return Assign(s.strict_schema, ParseChoice(text, "strict", "additive"));
-  if (key == "maintenance") return Assign(s.automatic_maintenance, ParseChoice(text, "auto", "off"));
+  if (key == "schema.evolution")
+    return Assign(s.strict_schema, ParseChoice(text, "strict", "additive"));
+  if (key == "maintenance")
+    return Assign(s.automatic_maintenance, ParseChoice(text, "auto", "off"));
   if (key == "snapshots.target") return Assign(s.snapshots_target, ParsePositive(text));
   if (key == "snapshots.max") return Assign(s.snapshots_max, ParsePositive(text));
   if (key == "snapshots.min-age") return Assign(s.snapshots_min_age_ms, ParseDurationMs(text));
@@ -69,14 +72,18 @@ Status Set(Settings& s, std::string_view key, std::string_view text) {
     s.gc_enabled = false;  // A value that does not parse is no leave to delete.
     return Assign(s.gc_enabled, ParseChoice(text, "true", "false"));
   }
-  if (key == "history.expire.max-snapshot-age-ms") return Assign(s.max_snapshot_age_ms, ParseCount(text));
+  if (key == "history.expire.max-snapshot-age-ms")
+    return Assign(s.max_snapshot_age_ms, ParseCount(text));
   if (key == "history.expire.max-ref-age-ms") return Assign(s.max_ref_age_ms, ParseCount(text));
-  if (key == "history.expire.min-snapshots-to-keep") return Assign(s.min_snapshots_to_keep, ParseCount(text));
-  if (key == "write.metadata.previous-versions-max") return Assign(s.metadata_versions_max, ParseCount(text));
+  if (key == "history.expire.min-snapshots-to-keep")
+    return Assign(s.min_snapshots_to_keep, ParseCount(text));
+  if (key == "write.metadata.previous-versions-max")
+    return Assign(s.metadata_versions_max, ParseCount(text));
   if (key == "write.metadata.delete-after-commit.enabled") {
     return Assign(s.delete_metadata_after_commit, ParseChoice(text, "true", "false"));
   }
-  if (key == "write.target-file-size-bytes") return Assign(s.target_file_bytes, ParsePositive(text));
+  if (key == "write.target-file-size-bytes")
+    return Assign(s.target_file_bytes, ParsePositive(text));
   if (key == "write.merge.isolation-level") {
     return Assign(s.serializable_merges, ParseChoice(text, "serializable", "snapshot"));
   }

@@ -199,6 +199,7 @@ class Parser {
       field = FindByName(fields, Peek());
       if (field == nullptr) {
         std::vector<std::string> names;
+        names.reserve(fields.size());
         for (const Field& other : fields) names.push_back(other.name);
         return Invalid("there is no column '{}' among {}", Excerpt(Peek().text),
                        Excerpt(Join(names, ", "), 300));

@@ -45,7 +45,10 @@ Result<Token> Quoted(std::string_view text, size_t& at) {
   const char quote = text[at];
   Token token{quote == '\'' ? Kind::kString : Kind::kName, "", at};
   for (++at; at < text.size(); ++at) {
-    if (text[at] == quote && (++at == text.size() || text[at] != quote)) return token;
+    if (text[at] == quote) {
+      ++at;  // A doubled quote stands for one.
+      if (at == text.size() || text[at] != quote) return token;
+    }
     token.text += text[at];
   }
   return Invalid("the quote at character {} is never closed", token.offset + 1);

@@ -92,10 +92,7 @@ Result<bool> BuryRetired(const Context& context, const commit::TableVersion& hea
   DeathFinder finder(context.manifests, kept, head.settings.delete_after_ms);
   for (const auto batch : retired | std::views::chunk(kBatchSize)) {
     LG_TRY(context.CheckRunning());
-    LG_TRY(context.InBackground([&]() -> Status {
-      for (const RetiredSnapshot& snapshot : batch) LG_TRY(finder.Add(snapshot));
-      return {};
-    }));
+    for (const RetiredSnapshot& snapshot : batch) LG_TRY(finder.Add(snapshot));
     const auto dead = finder.Take();
     for (const auto files : dead | std::views::chunk(kBatchSize)) {
       LG_TRY(context.database().Write([&](Sql& sql) -> Status {
@@ -121,7 +118,7 @@ Result<Verdict> Judge(const Context& context, int64_t table_id, Reach& kept,
                       std::vector<std::string> claimed) {
   const TablePtr head = LG_TRY(context.committer.Head(table_id));
   if (!head->settings.gc_enabled) return Fail(ErrorKind::kConflict, "gc.enabled is false");
-  LG_TRY(context.InBackground([&] { return kept.Add(*head); }));
+  LG_TRY(kept.Add(*head));
   std::erase_if(claimed, [&](const std::string& uri) { return kept.Contains(uri); });
   const Fence fence =
       LG_TRY(Fence::Load(context, table_id, storage::CanonicalUri(head->metadata.location),
@@ -135,14 +132,11 @@ Result<Verdict> Judge(const Context& context, int64_t table_id, Reach& kept,
 std::set<std::string> DeleteFiles(const Context& context, const std::vector<std::string>& uris,
                                   Status& status) {
   std::set<std::string> left(uris.begin(), uris.end());
-  std::ignore = context.InBackground([&]() -> Status {
-    for (const std::string& uri : uris) {
-      Status deleted = context.store().Delete(uri);
-      if (deleted || IsDamage(deleted.error())) left.erase(uri);
-      if (!deleted) status = std::move(deleted);
-    }
-    return {};
-  });
+  for (const std::string& uri : uris) {
+    Status deleted = context.store().Delete(uri);
+    if (deleted || IsDamage(deleted.error())) left.erase(uri);
+    if (!deleted) status = std::move(deleted);
+  }
   return left;
 }
 
@@ -176,10 +170,11 @@ Status DeleteDue(const Context& context, int64_t table_id, Reach& kept, int64_t 
   }
 }
 
+// At full priority: its work follows the rate of commits, and a starved collector fills the disk.
 Status CollectFrom(const Context& context, const commit::TableVersion& head, int64_t now_ms) {
   if (!head.settings.gc_enabled) return {};
   Reach kept(context.manifests);
-  LG_TRY(context.InBackground([&] { return kept.Add(head); }));
+  LG_TRY(kept.Add(head));
   // A snapshot that has not been looked at may still put off a file's deletion.
   if (!LG_TRY(BuryRetired(context, head, kept))) return {};
   return DeleteDue(context, head.id, kept, now_ms);

@@ -29,6 +29,7 @@ Result<std::string> ParameterText(const Json& command, const std::string& name) 
 
 Result<FlightRequest> RequestFromPath(const std::vector<std::string>& path) {
   std::vector<std::string> parts;
+  parts.reserve(path.size());
   for (const std::string& part : path) parts.push_back(path.size() == 1 ? part : Quoted(part));
   return FlightRequest{LG_TRY(catalog::ParseTableName(Join(parts, ".")))};
 }

@@ -40,7 +40,8 @@ class DataFiles {
       }
       if (const auto* lower = iceberg::Find(deletes.lower_bounds, iceberg::kDeleteFilePathId))
         first = by_path_.lower_bound(*lower);
-      if (const auto* upper = iceberg::Find(deletes.upper_bounds, iceberg::kDeleteFilePathId)) last = *upper;
+      if (const auto* upper = iceberg::Find(deletes.upper_bounds, iceberg::kDeleteFilePathId))
+        last = *upper;
     }
     for (; first != by_path_.end() && (!last || first->first <= *last); ++first) {
       if (SamePartition(deletes, first->second->file) || IsGlobal(deletes)) return first->second;
