@@ -23,4 +23,3 @@ dependencies:
   - spdlog=1.17
   - cli11=2.7
   - tomlplusplus=3.3
-  - mimalloc=3.2

@@ -7,16 +7,21 @@
 #include <span>
 #include <vector>
 
+#include "base/clock.h"
+
 namespace lakegate {
 
 // Lets waiting callers share one expensive step. The caller at the front leads: it takes those
-// behind it and works for all, while later arrivals form the next group. There is no timer.
+// behind it and works for all, while later arrivals form the next group. An idle queue never waits.
 template <typename Item>
 class GroupQueue {
  public:
   struct Limits {
     size_t group_size;
     size_t waiting;
+    // Above 1, the next group may start beside one that has run for `stagger_ms`.
+    int groups_at_once = 1;
+    int64_t stagger_ms = 0;
   };
 
   // Returns once some caller's `work`, which must not throw, has run on a group with this item.
@@ -27,20 +32,25 @@ class GroupQueue {
     if (waiting_.size() >= limits.waiting) return false;
     Waiter self{&item};
     waiting_.push_back(&self);
-    self.wake.wait(lock, [&] { return self.done || waiting_.front() == &self; });
-    if (self.done) return true;
+    if (!WaitToLead(self, limits, lock)) return true;
 
-    std::vector<Item*> group(std::min(waiting_.size(), limits.group_size));
-    for (size_t i = 0; i < group.size(); ++i) group[i] = waiting_[i]->item;
+    std::vector<Waiter*> group;
+    std::vector<Item*> items;
+    for (; !waiting_.empty() && group.size() < limits.group_size; waiting_.pop_front()) {
+      items.push_back(group.emplace_back(waiting_.front())->item);
+    }
+    ++running_;
+    next_start_ = DeadlineIn(limits.stagger_ms);
+    if (running_ < limits.groups_at_once) WakeFront();
     lock.unlock();
-    work(std::span<Item* const>(group));
+    work(std::span<Item* const>(items));
     lock.lock();
 
-    // The next leader wakes first: everyone else's latency waits on it.
-    if (waiting_.size() > group.size()) waiting_[group.size()]->wake.notify_one();
-    for (size_t i = 0; i < group.size(); ++i, waiting_.pop_front()) {
-      waiting_.front()->done = true;
-      waiting_.front()->wake.notify_one();
+    --running_;
+    WakeFront();  // First, since everyone else's latency waits on it.
+    for (Waiter* waiter : group) {
+      waiter->done = true;
+      waiter->wake.notify_one();
     }
     return true;
   }
@@ -52,8 +62,28 @@ class GroupQueue {
     std::condition_variable wake;
   };
 
+  // False if another leader has done the work meanwhile.
+  bool WaitToLead(Waiter& self, const Limits& limits, std::unique_lock<std::mutex>& lock) {
+    while (!self.done) {
+      if (waiting_.empty() || waiting_.front() != &self || running_ >= limits.groups_at_once) {
+        self.wake.wait(lock);
+      } else if (running_ == 0 || HasPassed(next_start_)) {
+        return true;
+      } else {
+        self.wake.wait_until(lock, next_start_);
+      }
+    }
+    return false;
+  }
+
+  void WakeFront() {
+    if (!waiting_.empty()) waiting_.front()->wake.notify_one();
+  }
+
   std::mutex mutex_;
   std::deque<Waiter*> waiting_;
+  int running_ = 0;
+  Deadline next_start_;
 };
 
 }  // namespace lakegate

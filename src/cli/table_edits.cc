@@ -56,7 +56,7 @@ Result<int> SourceOf(const Schema& schema, const Term& term) {
 
 // As Iceberg's Java library names them.
 std::string UsualName(const Term& term) {
-  const std::string column = Join(term.column, ".");
+  std::string column = Join(term.column, ".");
   switch (term.transform.kind) {
     case Transform::Kind::kIdentity:
       return column;

@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cmath>
-#include <cstring>
 
 namespace lakegate::iceberg {
 namespace {
@@ -16,8 +15,8 @@ std::string Raw(T value) {
 
 template <typename T>
 T FromRaw(std::string_view bytes) {
-  T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  T value{};
+ bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

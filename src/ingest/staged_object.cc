@@ -17,6 +17,41 @@ namespace {
 
 using datafile::FromArrow;
 
+// Staged rows live for seconds, so speed counts for more than size.
+constexpr int kLevel = -1;
+
+// Setting a context up asks the processor for its features, which on a virtual machine costs more
+// than a small slice does. There are too many threads to give each its own.
+template <typename Context, Context* (*Create)(), size_t (*Free)(Context*)>
+class SpareContexts {
+ public:
+  template <typename Work>
+  size_t With(const Work& work) {
+    std::unique_lock lock(mutex_);
+    Owned context(nullptr, Free);
+    if (!spare_.empty()) {
+      context = std::move(spare_.back());
+      spare_.pop_back();
+    }
+    lock.unlock();
+    if (!context) context.reset(Create());
+    const size_t result = work(context.get());
+    lock.lock();
+    if (spare_.size() < kMaxSpare) spare_.push_back(std::move(context));
+    return result;
+  }
+
+ private:
+  using Owned = std::unique_ptr<Context, size_t (*)(Context*)>;
+  static constexpr size_t kMaxSpare = 16;
+
+  std::mutex mutex_;
+  std::vector<Owned> spare_;
+};
+
+SpareContexts<ZSTD_CCtx, ZSTD_createCCtx, ZSTD_freeCCtx> compressors;
+SpareContexts<ZSTD_DCtx, ZSTD_createDCtx, ZSTD_freeDCtx> decompressors;
+
 std::string Checksum(std::string_view bytes) {
   return std::format("{:x}", XXH3_64bits(bytes.data(), bytes.size()));
 }
@@ -35,8 +70,10 @@ Result<Slice> EncodeRows(const Batches& batches) {
   const auto plain = LG_TRY(FromArrow(stream->Finish()));
 
   Slice slice{std::string(ZSTD_compressBound(plain->size()), '\0')};
-  const size_t size =
-      ZSTD_compress(slice.bytes.data(), slice.bytes.size(), plain->data(), plain->size(), 1);
+  const size_t size = compressors.With([&](ZSTD_CCtx* context) {
+    return ZSTD_compressCCtx(context, slice.bytes.data(), slice.bytes.size(), plain->data(),
+                             plain->size(), kLevel);
+  });
   if (ZSTD_isError(size) != 0) return Fail(ErrorKind::kInternal, "{}", ZSTD_getErrorName(size));
   slice.bytes.resize(size);
   slice.bytes.shrink_to_fit();
@@ -79,8 +116,11 @@ Result<Batches> DecodeRows(const Slice& slice) {
       static_cast<int64_t>(ZSTD_getFrameContentSize(slice.bytes.data(), slice.bytes.size()));
   if (size < 0) return Damaged("a slice is not zstd");
   const std::shared_ptr<arrow::Buffer> plain = LG_TRY(FromArrow(arrow::AllocateBuffer(size)));
-  if (ZSTD_isError(ZSTD_decompress(plain->mutable_data(), size, slice.bytes.data(),
-                                   slice.bytes.size())) != 0) {
+  const size_t code = decompressors.With([&](ZSTD_DCtx* context) {
+    return ZSTD_decompressDCtx(context, plain->mutable_data(), size, slice.bytes.data(),
+                               slice.bytes.size());
+  });
+  if (ZSTD_isError(code) != 0) {
     return Damaged("a slice does not decompress");
   }
   const auto reader = LG_TRY(FromArrow(

@@ -11,6 +11,10 @@ namespace {
 // The gateway's memory budget bounds a group's bytes.
 constexpr size_t kMaxGroupSize = 256;
 constexpr size_t kMaxWaiting = 4096;
+// On slow storage a request would otherwise wait out another group's write before its own. Groups
+// need no order, since a producer has one request in flight.
+constexpr int kGroupsAtOnce = 8;
+constexpr int64_t kStaggerMs = 8;
 
 }  // namespace
 
@@ -51,7 +55,9 @@ Status Stager::Accept(state::Sql& sql, std::span<Member* const> group, const std
 }
 
 void Stager::StageGroup(Lane& lane, std::span<Member* const> group) {
-  const std::lock_guard lock(lane.staging);
+  std::unique_lock gate(lane.gate);
+  const std::shared_lock lock(lane.staging);
+  gate.unlock();
   const std::string uri = std::format(
       "{}/_staging/{}.staged", group[0]->submission.table->metadata.location, env_.random.Uuid());
   bool used = false;
@@ -77,7 +83,8 @@ Result<Acknowledgement> Stager::Stage(const Submission& submission) {
   if (submission.instant_ms != 0) {
     // A ticket pins one write job.
     work(std::array{&member});
-  } else if (!lane->queue.Run(member, {kMaxGroupSize, kMaxWaiting}, work)) {
+  } else if (!lane->queue.Run(member, {kMaxGroupSize, kMaxWaiting, kGroupsAtOnce, kStaggerMs},
+                              work)) {
     return Fail(ErrorKind::kOverloaded, "{} requests wait for this table already", kMaxWaiting);
   }
   return member.result;
@@ -85,6 +92,7 @@ Result<Acknowledgement> Stager::Stage(const Submission& submission) {
 
 std::shared_ptr<void> Stager::Pause(int64_t table_id) {
   const std::shared_ptr<Lane> lane = lanes_.Hold(table_id);
+  const std::lock_guard gate(lane->gate);
   lane->staging.lock();
   return {lane.get(), [lane](void*) { lane->staging.unlock(); }};
 }

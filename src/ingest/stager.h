@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -49,7 +50,9 @@ class Stager {
   };
   struct Lane {
     GroupQueue<Member> queue;
-    std::mutex staging;
+    // Shared by groups, and taken whole by a pause. The gate keeps new groups from starving that.
+    std::mutex gate;
+    std::shared_mutex staging;
   };
 
   void StageGroup(Lane& lane, std::span<Member* const> group);

@@ -1,3 +1,5 @@
+#include <latch>
+
 #include "base/group_queue.h"
 #include "base/json.h"
 #include "base/lru_cache.h"
@@ -75,6 +77,21 @@ TEST(GroupQueue, WorksOnEachItemOnceInGroupsThatNeverOverlap) {
     EXPECT_EQ(runs[i], 1);
     return Status();
   }));
+}
+
+TEST(GroupQueue, AGroupMayStartBesideASlowOne) {
+  GroupQueue<int> queue;
+  std::latch both_working(2);
+  std::array<int, 2> runs{};
+  ThreadPool pool("test", 2);
+  Must(pool.ForEach(runs.size(), [&](size_t i) {
+    queue.Run(runs[i], {1, 100, 2, 1}, [&](std::span<int* const> group) {
+      ++*group[0];
+      both_working.arrive_and_wait();
+    });
+    return Status();
+  }));
+  EXPECT_THAT(runs, testing::Each(1));
 }
 
 }  // namespace
