@@ -9,7 +9,7 @@
 namespace lakegate::commit {
 namespace {
 
-constexpr size_t kMaxGroupSize = 64;
+constexpr size_t kMaxGroupSize = 100;
 constexpr size_t kMaxWaiting = 2048;
 constexpr int64_t kMaxQueueMs = 30 * kSecondMs;
 // Only another process can move the pointer under a group.

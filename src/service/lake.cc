@@ -11,7 +11,7 @@ namespace lakegate::service {
 namespace {
 
 // One for each file of a full commit group, so that a group costs one round trip to storage.
-constexpr int kIoThreads = 72;
+constexpr int kIoThreads = 108;
 constexpr int64_t kMaxCacheBytes = 64 * kMiB;
 constexpr auto kTick = std::chrono::milliseconds(250);
 constexpr int kTicksPerSweep = 240;
