@@ -2,6 +2,7 @@
 
 #include "base/guarded.h"
 #include "base/log.h"
+#include "iceberg/table_editor.h"
 #include "state/files.h"
 #include "storage/uri.h"
 
@@ -21,12 +22,14 @@ void KeepLast(std::vector<T>& items, size_t count) {
   if (items.size() > count) items.erase(items.begin(), items.end() - static_cast<ptrdiff_t>(count));
 }
 
-std::set<std::string> StatisticsPaths(const TableMetadata& table) {
-  std::set<std::string> paths;
-  for (const auto* files : {&table.statistics, &table.partition_statistics}) {
-    for (const Json& file : *files) paths.insert(*Get<std::string>(file, "statistics-path"));
+// A table may take back a statistics file that had left it, but not once its deletion has begun.
+void ProtectStatistics(Draft& draft, const TableMetadata& before) {
+  const std::set<std::string> known = StatisticsFiles(before);
+  for (const std::string& path : StatisticsFiles(draft.table())) {
+    if (known.contains(path)) continue;
+    draft.Require(
+        [uri = storage::CanonicalUri(path)](state::Sql& sql) { return CheckNotClaimed(sql, uri); });
   }
-  return paths;
 }
 
 }  // namespace
@@ -120,6 +123,7 @@ Status Draft::Apply(size_t owner, const std::function<Status(Draft&)>& change) {
   const std::array sizes = {files_.size(), steps_.size(), discarded_.size(), added_.size()};
   Status status = Guarded([&] { return change(*this); });
   if (status) status = CheckChange(before);
+  if (status) ProtectStatistics(*this, before);
   if (!status) {
     table_ = std::move(before);
     files_.resize(sizes[0]);
@@ -142,7 +146,7 @@ void Draft::NoteWhatLeft(TableVersion& next) {
   std::ranges::for_each(base_->metadata.snapshots, note);
   std::ranges::for_each(std::views::keys(added_), note);
   KeepLast(next.retired, kRetiredSnapshotsCached);
-  std::ranges::set_difference(StatisticsPaths(base_->metadata), StatisticsPaths(table_),
+  std::ranges::set_difference(StatisticsFiles(base_->metadata), StatisticsFiles(table_),
                               std::back_inserter(discarded_));
 
   auto& log = table_.metadata_log;

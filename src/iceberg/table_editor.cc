@@ -267,4 +267,12 @@ void RemoveSnapshots(TableMetadata& table, const std::set<int64_t>& snapshot_ids
       std::ranges::find_if(log.rbegin(), log.rend(), gone, &SnapshotLogEntry::snapshot_id).base());
 }
 
+std::set<std::string> StatisticsFiles(const TableMetadata& table) {
+  std::set<std::string> paths;
+  for (const auto* files : {&table.statistics, &table.partition_statistics}) {
+    for (const Json& file : *files) paths.insert(*Get<std::string>(file, "statistics-path"));
+  }
+  return paths;
+}
+
 }  // namespace lakegate::iceberg

@@ -55,4 +55,7 @@ Status EditProperties(StringMap& properties, const Json& update);
 // Also removes their refs and statistics, and the snapshot log up to the last of them.
 void RemoveSnapshots(TableMetadata& table, const std::set<int64_t>& snapshot_ids);
 
+// The paths of its statistics and partition statistics.
+std::set<std::string> StatisticsFiles(const TableMetadata& table);
+
 }  // namespace lakegate::iceberg

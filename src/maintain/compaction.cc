@@ -90,13 +90,9 @@ bool IsReadable(const scan::FileTask& task) {
   return is_readable(&task.data) && std::ranges::all_of(task.deletes, is_readable);
 }
 
-std::string PartitionOf(const iceberg::DataFile& file) {
-  return std::format("{}/{}", file.spec_id, iceberg::PartitionKey(file.partition));
-}
-
 FileFacts FactsOf(const scan::FileTask& task) {
   const iceberg::DataFile& file = task.data.file;
-  FileFacts facts{PartitionOf(file), std::max<int64_t>(file.size_bytes, 0), file.record_count,
+  FileFacts facts{scan::PartitionOf(file), std::max<int64_t>(file.size_bytes, 0), file.record_count,
                   std::ssize(task.deletes)};
   for (const auto& deletes : task.deletes) {
     if (deletes->file.SoleTarget()) facts.deleted_rows += deletes->file.record_count;
@@ -132,7 +128,7 @@ class PartitionQuota {
   };
 
   static size_t KeyOf(const scan::FileTask& task) {
-    return std::hash<std::string>()(PartitionOf(task.data.file));
+    return std::hash<std::string>()(scan::PartitionOf(task.data.file));
   }
 
   std::unordered_map<size_t, Partition> partitions_;

@@ -4,6 +4,7 @@
 #include "commit/retention.h"
 #include "commit/snapshot_builder.h"
 #include "commit/summary.h"
+#include "iceberg/table_editor.h"
 #include "maintain/reach.h"
 #include "state/files.h"
 #include "storage/uri.h"

@@ -143,7 +143,7 @@ class Landing {
         if (manifest.holds_deletes) {
           index.Add(std::move(entry));
         } else if (is_input(iceberg::PathHash(entry.file.path))) {
-          DropStatistics(entry.file);
+          scan::DropStatistics(entry.file);
           Live& live = live_[entry.file.path];
           live = {std::move(entry), {}, live.copies + 1};
         }

@@ -1,4 +1,5 @@
 #include "maintain/reach.h"
+#include "iceberg/table_editor.h"
 
 namespace lakegate::maintain {
 namespace {
@@ -19,14 +20,6 @@ Status CheckWhole(iceberg::ManifestReader& manifests, const iceberg::Snapshot& s
 }
 
 }  // namespace
-
-std::set<std::string> StatisticsFiles(const iceberg::TableMetadata& table) {
-  std::set<std::string> paths;
-  for (const auto* files : {&table.statistics, &table.partition_statistics}) {
-    for (const Json& file : *files) paths.insert(*Get<std::string>(file, "statistics-path"));
-  }
-  return paths;
-}
 
 uint64_t Reach::Hash(std::string_view uri) const {
   if (match_ == Match::kUri) return iceberg::PathHash(uri);

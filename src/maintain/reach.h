@@ -49,6 +49,4 @@ class Reach {
 // Whether an error says that a file is gone or broken, and not that storage is failing.
 inline bool IsDamage(const Error& error) { return error.kind != ErrorKind::kUnavailable; }
 
-std::set<std::string> StatisticsFiles(const iceberg::TableMetadata& table);
-
 }  // namespace lakegate::maintain

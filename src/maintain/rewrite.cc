@@ -102,14 +102,4 @@ Result<Rewrite> RewriteFromJson(const Json& json) {
   return rewrite;
 }
 
-void DropStatistics(iceberg::DataFile& file) {
-  for (auto* counts :
-       {&file.column_sizes, &file.value_counts, &file.null_counts, &file.nan_counts}) {
-    iceberg::ByField<int64_t>().swap(*counts);
-  }
-  for (auto* bounds : {&file.lower_bounds, &file.upper_bounds}) {
-    iceberg::ByField<std::string>().swap(*bounds);
-  }
-}
-
 }  // namespace lakegate::maintain

@@ -51,7 +51,4 @@ struct Rewrite {
 Result<Json> ToJson(const Rewrite& rewrite, const iceberg::TableMetadata& table);
 Result<Rewrite> RewriteFromJson(const Json& json);
 
-// Leaves what identifies, places and counts the file.
-void DropStatistics(iceberg::DataFile& file);
-
 }  // namespace lakegate::maintain

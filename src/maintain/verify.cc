@@ -6,6 +6,7 @@
 #include <arrow/io/interfaces.h>
 
 #include "datafile/arrow_io.h"
+#include "iceberg/table_editor.h"
 #include "maintain/reach.h"
 #include "scan/delete_loader.h"
 

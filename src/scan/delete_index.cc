@@ -9,10 +9,6 @@ using iceberg::DataFile;
 using iceberg::FileContent;
 using iceberg::ManifestEntry;
 
-std::string PartitionOf(const DataFile& file) {
-  return std::format("{}/{}", file.spec_id, iceberg::PartitionKey(file.partition));
-}
-
 void KeepScopeStatistics(DataFile& file) {
   const auto is_other = [&](const auto& statistic) {
     return statistic.first != iceberg::kDeleteFilePathId &&
@@ -104,6 +100,10 @@ Deletes DeleteIndex::For(const ManifestEntry& data) const {
     });
   }
   return found;
+}
+
+std::string PartitionOf(const DataFile& file) {
+  return std::format("{}/{}", file.spec_id, iceberg::PartitionKey(file.partition));
 }
 
 }  // namespace lakegate::scan

@@ -8,16 +8,6 @@ namespace {
 using iceberg::ManifestEntry;
 using iceberg::ManifestFile;
 
-void DropStatistics(iceberg::DataFile& file) {
-  for (auto* counts :
-       {&file.column_sizes, &file.value_counts, &file.null_counts, &file.nan_counts}) {
-    iceberg::ByField<int64_t>().swap(*counts);
-  }
-  for (auto* bounds : {&file.lower_bounds, &file.upper_bounds}) {
-    iceberg::ByField<std::string>().swap(*bounds);
-  }
-}
-
 }  // namespace
 
 Planner::Planner(iceberg::ManifestReader& manifests, const iceberg::TableMetadata& table,
@@ -84,7 +74,7 @@ Result<std::vector<FileTask>> Planner::TasksOf(const ManifestFile& manifest,
     counts.bytes += entry.file.size_bytes;
     counts.rows += entry.file.record_count;
     Deletes deletes = deletes_.For(entry);
-    if (!options_.keep_statistics) DropStatistics(entry.file);
+    DropStatistics(entry.file);
     tasks.push_back({std::move(entry), std::move(deletes)});
   }
   return tasks;
@@ -100,6 +90,16 @@ Result<PlanCounts> Planner::Visit(const std::function<Status(FileTask&&)>& visit
     counts.skipped_bytes = std::max(counts.skipped_bytes, data_bytes_ - counts.bytes);
   }
   return counts;
+}
+
+void DropStatistics(iceberg::DataFile& file) {
+  for (auto* counts :
+       {&file.column_sizes, &file.value_counts, &file.null_counts, &file.nan_counts}) {
+    iceberg::ByField<int64_t>().swap(*counts);
+  }
+  for (auto* bounds : {&file.lower_bounds, &file.upper_bounds}) {
+    iceberg::ByField<std::string>().swap(*bounds);
+  }
 }
 
 }  // namespace lakegate::scan

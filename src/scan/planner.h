@@ -21,8 +21,6 @@ struct FileTask {
 
 struct PlanOptions {
   iceberg::Expression filter;
-  // Column sizes, counts and bounds are most of a task's memory.
-  bool keep_statistics = false;
 };
 
 // Of data files.
@@ -68,5 +66,8 @@ class Planner {
   int64_t unopened_files_ = 0;
   int64_t data_bytes_ = 0;
 };
+
+// Column sizes, counts and bounds are most of an entry's memory. Tasks come without them.
+void DropStatistics(iceberg::DataFile& file);
 
 }  // namespace lakegate::scan
