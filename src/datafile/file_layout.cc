@@ -49,8 +49,8 @@ class Properties {
 
 NodePtr PrimitiveNode(const Field& field, Repetition::type repetition) {
   using Physical = parquet::Type;
-  const auto node = [&](Physical::type physical, std::shared_ptr<const LogicalType> logical = {},
-                        int length = -1) {
+  const auto node = [&](Physical::type physical,
+                        const std::shared_ptr<const LogicalType>& logical = {}, int length = -1) {
     return parquet::schema::PrimitiveNode::Make(field.name, repetition,
                                                 logical ? logical : LogicalType::None(), physical,
                                                 length, field.id);

@@ -136,7 +136,8 @@ struct Cursor {
     for (int64_t left = count; left > 0;) {
       const int64_t step = std::min(left, ahead.front().end - ahead.front().begin);
       left -= step;
-      if ((ahead.front().begin += step) == ahead.front().end) ahead.pop_front();
+      ahead.front().begin += step;
+      if (ahead.front().begin == ahead.front().end) ahead.pop_front();
     }
     if (chunks->num_chunks() == 1) return chunks->chunk(0);
     return FromArrow(arrow::Concatenate(chunks->chunks()), ErrorKind::kTooLarge);
@@ -155,7 +156,7 @@ struct Cursor {
 
 class Reader final : public ParquetReader {
  public:
-  Status Open(std::shared_ptr<storage::ObjectReader> object, const ParquetReadOptions& options) {
+  Status Start(std::shared_ptr<storage::ObjectReader> object, const ParquetReadOptions& options) {
     auto pruned = std::make_unique<PrunedFile>(LG_TRY(OpenFile(std::move(object))));
     pruned_ = pruned.get();
     auto file = std::make_unique<parquet::ParquetFileReader>();
@@ -269,7 +270,8 @@ class Reader final : public ParquetReader {
       columns.push_back(std::move(data));
     }
     auto batch = arrow::RecordBatch::Make(schema_, count, std::move(columns));
-    if ((wanted_.front().begin += count) == wanted_.front().end) wanted_.pop_front();
+    wanted_.front().begin += count;
+    if (wanted_.front().begin == wanted_.front().end) wanted_.pop_front();
     if (!wanted_.empty() && count == next_rows_) {
       const int64_t row_bytes = arrow::util::TotalBufferSize(*batch) / count;
       next_rows_ = std::min(most_rows_, RowsThatFit(batch_bytes_, row_bytes));
@@ -293,7 +295,7 @@ class Reader final : public ParquetReader {
 Result<std::unique_ptr<ParquetReader>> ParquetReader::Open(
     std::shared_ptr<storage::ObjectReader> object, const ParquetReadOptions& options) {
   auto reader = std::make_unique<Reader>();
-  LG_TRY(Guarded([&] { return reader->Open(std::move(object), options); }));
+  LG_TRY(Guarded([&] { return reader->Start(std::move(object), options); }));
   return reader;
 }
 

@@ -30,7 +30,8 @@ class PrunedFile::Group final : public parquet::RowGroupReader::Contents {
     if (shown->second.empty()) return pages;
     pages->set_data_page_filter(
         [&flags = shown->second, next = size_t{0}](const parquet::DataPageStats&) mutable {
-          return next < flags.size() && !flags[next++];
+          const size_t page = next++;
+          return page < flags.size() && !flags[page];
         });
     return pages;
   }
@@ -49,7 +50,7 @@ PrunedFile::PrunedFile(std::unique_ptr<parquet::ParquetFileReader> file) : file_
 
 RowRanges PrunedFile::Show(int group, std::span<const int> columns, const RowRanges& wanted) {
   for (const int column : columns) shown_[{group, column}] = {};
-  const RowRanges all = {{0, metadata()->RowGroup(group)->num_rows()}};
+  RowRanges all = {{0, metadata()->RowGroup(group)->num_rows()}};
   if (wanted == all) return all;
 
   std::vector<std::vector<int64_t>> starts;

@@ -249,6 +249,7 @@ class Writer final : public TableWriter {
   // Moves all rows to the store. The largest partitions keep their files open, unless `finishing`.
   Status Flush(bool finishing) {
     std::vector<PartitionState*> states;
+    states.reserve(partitions_.size());
     for (auto& [key, state] : partitions_) states.push_back(&state);
     if (files_.size() + states.size() > kMaxFiles) {
       return Fail(ErrorKind::kTooLarge,

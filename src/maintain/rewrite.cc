@@ -40,6 +40,7 @@ Result<Json> ToJson(const RewrittenGroup& group, const iceberg::TableMetadata& t
   }
   if (group.outputs.empty()) return json;
   std::vector<iceberg::ManifestEntry> entries;
+  entries.reserve(group.outputs.size());
   for (const iceberg::DataFile& file : group.outputs) entries.push_back({.file = file});
   json["spec-id"] = group.outputs[0].spec_id;
   json["outputs"] = ToHex(LG_TRY(EncodeManifest(table, entries, 1, 0)).bytes);

@@ -31,8 +31,9 @@ constexpr int64_t kArrayOverheadBytes = 400;
 constexpr int64_t kMaxRunBytes = 256 * kMiB;
 
 template <typename T>
-auto OnDisk(T result) {
-  return WithContext(FromArrow(std::move(result), ErrorKind::kUnavailable), "spilling a sort");
+auto OnDisk(T&& result) {
+  return WithContext(FromArrow(std::forward<T>(result), ErrorKind::kUnavailable),
+                     "spilling a sort");
 }
 
 arrow::BinaryArray KeysOf(const arrow::RecordBatch& batch) {

@@ -29,7 +29,8 @@ Status SetParameter(Request& request, std::string_view name, const std::string& 
   if (name == "where") request.where = text;
   if (name == "z-order") request.z_order = text;
   if (name == "older-than") request.older_than_ms = LG_TRY(ParseDurationMs(text));
-  if (name == "retain-last" && (request.retain_last = ParseInteger(text)).value_or(0) < 1) {
+  if (name == "retain-last") request.retain_last = ParseInteger(text);
+  if (name == "retain-last" && request.retain_last.value_or(0) < 1) {
     return Invalid("'{}' is not a whole number of at least 1", Excerpt(text));
   }
   if (request.task == Task::kRemoveOrphans && request.older_than_ms < kMinOrphanAgeMs) {

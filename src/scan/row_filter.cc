@@ -25,6 +25,7 @@ template <typename Held, typename At>
 void KeepValues(const Expression& predicate, RowMask& mask, At at) {
   using T = std::conditional_t<std::is_same_v<Held, bool>, int, decltype(at(0))>;
   std::vector<T> values;
+  values.reserve(predicate.values.size());
   for (const iceberg::Value& value : predicate.values) values.push_back(std::get<Held>(value));
   const T first = values.front();
   const bool wanted = predicate.op == Op::kIn;

@@ -25,7 +25,7 @@ Result<std::string> MakeFolder(const std::string& location) {
       storage::CanonicalUri(is_uri ? location : fs::absolute(location, error).string());
   if (!uri.starts_with("file:///"))
     return Invalid("'{}' must be a local folder other than the root", location);
-  const std::string path = uri.substr(kFileScheme.size());
+  std::string path = uri.substr(kFileScheme.size());
   std::vector<fs::path> made;
   for (fs::path folder = path; !fs::exists(folder, error) && !error; folder = folder.parent_path())
     made.push_back(folder);

@@ -152,8 +152,7 @@ Result<Consumer> Reads::Acknowledge(const TableName& name, std::string_view cons
   }
   const commit::TablePtr table = LG_TRY(lake_.tables().Load(name));
   LG_TRY(scan::RequireSnapshot(table->metadata, snapshot_id));
-  const Consumer stored{std::string(consumer), snapshot_id,
-                        lake_.env().clock.NowMs() + lifetime_ms};
+  Consumer stored{std::string(consumer), snapshot_id, lake_.env().clock.NowMs() + lifetime_ms};
   const bool is_new = LG_TRY(
       lake_.env().database.Write([&](state::Sql& sql) { return Store(sql, *table, stored); }));
   // Later commits see the consumer, but one may have retired the snapshot just before.

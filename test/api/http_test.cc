@@ -66,16 +66,6 @@ std::string Head(std::string_view line, std::string_view headers = "") {
 
 std::string BodyOf(const std::string& reply) { return reply.substr(reply.find("\r\n\r\n") + 4); }
 
-std::string Unchunk(std::string_view body) {
-  std::string data;
-  while (const size_t size = std::stoul(std::string(body.substr(0, 16)), nullptr, 16)) {
-    body.remove_prefix(body.find('\n') + 1);
-    data += body.substr(0, size);
-    body.remove_prefix(size + 2);
-  }
-  return data;
-}
-
 std::string RandomLetters(size_t count) {
   std::mt19937 random(count);
   std::string text(count, ' ');

@@ -98,7 +98,7 @@ Period Day(int64_t day) { return {day * kDayMs, (day + 1) * kDayMs}; }
 TEST(PartitionPlan, EachRuleDropsTheOldest) {
   const std::map<Period, int64_t> bytes = {
       {Day(1), 10}, {Day(5), 10}, {Day(9), 30}, {Day(999), 99}};
-  const auto plan = [&](commit::Settings settings) {
+  const auto plan = [&](const commit::Settings& settings) {
     return PlanPartitionExpiry(bytes, settings, 10 * kDayMs);
   };
   EXPECT_THAT(plan({}), IsEmpty());
@@ -117,7 +117,8 @@ TEST(PartitionPlan, AMonthOfAnOldSpecNeitherPushesOutItsDaysNorGoesBeforeThem) {
 }
 
 TEST(PartitionPlan, PeriodsFollowTheTransform) {
-  const auto period = [](std::string_view transform, iceberg::TypeId type, iceberg::Value value) {
+  const auto period = [](std::string_view transform, iceberg::TypeId type,
+                         const iceberg::Value& value) {
     return PeriodOf({0, {{1, 1000, "p", Must(iceberg::ParseTransform(transform))}}}, {{type}},
                     {value});
   };

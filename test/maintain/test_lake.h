@@ -162,7 +162,7 @@ class TestLake : public testing::Test {
 
   // Runs `action` when a rewrite has read its inputs and finishes an output, the next `times`
   // times.
-  void DuringRewrite(std::function<void()> action, int times = 1) {
+  void DuringRewrite(const std::function<void()>& action, int times = 1) {
     pauses_left_ = times;
     store.intercept = [this, action](std::string_view operation, std::string_view uri) {
       if (operation != "finish" || InstantOf(uri) <= InstantText(0) || !uri.contains("/base/")) {

@@ -170,7 +170,8 @@ class RandomTable {
     const size_t column = random_.Below(kDomains.size());
     const auto [a_text, a] = MakeLiteral(column);
     const auto [b_text, b] = MakeLiteral(column);
-    const auto on_value = [&](const std::string& rest, std::function<bool(const Value&)> test) {
+    const auto on_value = [&](const std::string& rest,
+                              const std::function<bool(const Value&)>& test) {
       return Condition{Name(column) + rest, [=](const Row& row) {
                          return iceberg::IsNull(row[column]) ? Truth() : Truth(test(row[column]));
                        }};

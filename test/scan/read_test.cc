@@ -102,6 +102,7 @@ TEST(Scheduler, ReadsThatDoNotFitTogetherTakeTurns) {
   std::atomic<int> started = 0;
   std::atomic<int> running = 0;
   std::vector<std::jthread> clients;
+  clients.reserve(4);
   for (int i = 0; i < 4; ++i) {
     clients.emplace_back([&] {
       const auto seat = Must(scheduler.Enter([] { return true; }));

@@ -51,7 +51,8 @@ Status CsvRecords::ReadRecord() {
       offset_ = end;
     }
     if (cells_.size() > kMaxCells) return Invalid("the row has more than {} fields", kMaxCells);
-  } while (offset_ < text_.size() && text_[offset_++] == delimiter_);
+    if (offset_ >= text_.size()) break;
+  } while (text_[offset_++] == delimiter_);
   return {};
 }
 

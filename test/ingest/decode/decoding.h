@@ -54,6 +54,7 @@ class DecodeTest : public testing::Test {
   static std::string Column(const Field& field) {
     if (!field.type.is_nested()) return field.name + ":" + ToString(field.type);
     std::vector<std::string> parts;
+    parts.reserve(field.type.fields.size());
     for (const Field& child : field.type.fields) parts.push_back(Column(child));
     return field.name + "<" + Join(parts, " ") + ">";
   }

@@ -300,6 +300,7 @@ TEST_F(DecodeTest, TwoHundredSmallRequestsFitInASmallBudget) {
   const std::string body = Repeat("{\"a\":\"" + Repeat("x", 215) + "\"}\n", 100);
   std::deque<StringSource> sources;
   std::vector<std::unique_ptr<ingest::BodyReader>> readers;
+  readers.reserve(200);
   for (int i = 0; i < 200; ++i) readers.push_back(Must(Open(sources.emplace_back(body))));
   EXPECT_LT(memory_.used_bytes(), 32 * kMiB);
   readers.clear();
