@@ -16,7 +16,7 @@ std::string Raw(T value) {
 template <typename T>
 T FromRaw(std::string_view bytes) {
   T value{};
- bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 
