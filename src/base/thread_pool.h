@@ -49,7 +49,7 @@ class ThreadPool {
   std::vector<std::jthread> threads_;
 };
 
-// Makes the calling thread yield the processor to all others, for good.
+// Gives the calling thread only a small share of a busy processor, for good.
 void LowerThreadPriority();
 
 }  // namespace lakegate
