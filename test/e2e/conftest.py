@@ -3,6 +3,7 @@
 import pytest
 
 from harness.server import Server
+from harness.spark import spark_session
 
 
 @pytest.fixture
@@ -31,3 +32,11 @@ def server(start_server):
 def catalog(server):
     """A stock PyIceberg catalog on `server`."""
     return server.catalog()
+
+
+@pytest.fixture
+def spark(server):
+    """A Spark session on `server`, which gets the namespace db."""
+    with spark_session(server.url) as session:
+        session.sql("CREATE NAMESPACE db")
+        yield session

@@ -4,7 +4,7 @@ import pytest
 
 from harness.audit import audit
 from harness.maintenance import paused_compaction, run
-from harness.spark import rows, spark_session
+from harness.spark import rows
 
 pytestmark = pytest.mark.slow
 TABLE = "db.t"
@@ -13,13 +13,6 @@ TABLE = "db.t"
 @pytest.fixture
 def server(start_server):
     return start_server("--maintenance", "off")
-
-
-@pytest.fixture
-def spark(server):
-    with spark_session(server.url) as session:
-        session.sql("CREATE NAMESPACE db")
-        yield session
 
 
 def create(spark, version, mode):

@@ -7,7 +7,6 @@ import pytest
 
 from harness.reading import by_id, delete_keys, random_filter, random_rows, scan
 from harness.server import table_path
-from harness.spark import spark_session
 
 pytestmark = pytest.mark.slow
 
@@ -17,13 +16,6 @@ COLUMNS = "id int, n long, x double, price decimal(9, 2), word string, day date,
 @pytest.fixture
 def server(start_server):
     return start_server("--maintenance", "off")
-
-
-@pytest.fixture
-def spark(server):
-    with spark_session(server.url) as session:
-        session.sql("CREATE NAMESPACE db")
-        yield session
 
 
 def create(spark, partitioning="", **properties):
