@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string>
+
 #include "base/clock.h"
 #include "base/random.h"
 #include "base/thread_pool.h"
@@ -16,7 +18,8 @@ struct Environment {
   Clock& clock;
   Random& random;
   iceberg::ManifestReader& manifests;
-  ThreadPool& io;  // For tasks that mostly wait on storage.
+  ThreadPool& io;               // For tasks that mostly wait on storage.
+  std::string spool_directory;  // For unnamed temporary files. May be empty.
 };
 
 }  // namespace lakegate::commit
