@@ -2,6 +2,7 @@
 
 set(LAKEGATE_LAYERS "")
 set(LAKEGATE_STANDARD_HEADERS
+    ${PROJECT_SOURCE_DIR}/src/base/format_once.h
     <algorithm> <chrono> <condition_variable> <expected> <format> <functional> <map> <memory>
     <mutex> <optional> <ranges> <set> <span> <string> <thread> <unordered_map> <unordered_set>
     <variant> <vector> <nlohmann/json.hpp>)
