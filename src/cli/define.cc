@@ -110,6 +110,7 @@ Result<iceberg::Schema> EditSchema(const Arguments& arguments,
   LG_TRY(edit("--make-optional", MakeOptional));
   LG_TRY(edit("--rename-column", RenameColumns));
   LG_TRY(edit("--add-column", AddColumns, last_column_id));
+  if (arguments.Has("--key")) LG_TRY(edit("--key", SetKey));
   if (const auto why = iceberg::WhyUnreadable(table.schema(), schema)) {
     return Invalid("existing rows would not fit: {}", *why);
   }
@@ -206,6 +207,7 @@ Command SetCommand() {
                ListFlag("--widen-column", "'NAME TYPE'",
                         "int to long, float to double, or more decimal digits"),
                ListFlag("--make-optional", "NAME", "Allow null in a required column"),
+               ListFlag("--key", "NAMES", "The required columns that identify a row; '' for none"),
                PartitionFlag(),
                SortFlag()}),
           Set, "lakegate set logs.events lakegate.publish.interval=10s --add-column 'host string'"};

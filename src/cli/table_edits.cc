@@ -155,6 +155,7 @@ Status MakeOptional(Schema& schema, std::string_view text) {
 }
 
 Status SetKey(Schema& schema, std::string_view text) {
+  schema.identifier_field_ids.clear();
   for (const ColumnPath& path : LG_TRY(ParsePaths(text))) {
     schema.identifier_field_ids.push_back(LG_TRY(Find(schema, path))->id);
     for (PathView rest = path; !rest.empty(); rest = ParentOf(rest)) {

@@ -2,7 +2,9 @@
 
 #include "base/guarded.h"
 #include "base/log.h"
+#include "commit/merge_rules.h"
 #include "iceberg/table_editor.h"
+#include "state/deleted_keys.h"
 #include "state/files.h"
 #include "storage/uri.h"
 
@@ -29,6 +31,39 @@ void ProtectStatistics(Draft& draft, const TableMetadata& before) {
     if (known.contains(path)) continue;
     draft.Require(
         [uri = storage::CanonicalUri(path)](state::Sql& sql) { return CheckNotClaimed(sql, uri); });
+  }
+}
+
+bool MayMergeDifferently(const TableMetadata& before, const TableMetadata& after) {
+  return before.current_schema_id != after.current_schema_id ||
+         MergeProperties(before.properties) != MergeProperties(after.properties);
+}
+
+// The sequence number after which the table's deleted keys no longer hold, if there is one.
+std::optional<int64_t> WhenDeletesWereUndone(const TableMetadata& before,
+                                             const TableMetadata& after) {
+  constexpr int64_t kAll = -1;
+  if (MayMergeDifferently(before, after) && KeyAndSequenceOf(before) != KeyAndSequenceOf(after))
+    return kAll;
+  const SnapshotPtr old_head = before.current_snapshot();
+  const SnapshotPtr head = after.current_snapshot();
+  if (old_head == nullptr || old_head == head) return std::nullopt;
+  if (head == nullptr) return kAll;
+  if (head->parent_id == old_head->id) return std::nullopt;
+  const std::vector<SnapshotPtr> line = after.Ancestry(head->id);
+  if (std::ranges::contains(line, old_head->id, &iceberg::Snapshot::id)) return std::nullopt;
+  for (const SnapshotPtr& snapshot : line) {
+    if (before.FindSnapshot(snapshot->id) != nullptr) return snapshot->sequence_number;
+  }
+  return kAll;
+}
+
+void ForgetUndoneDeletes(Draft& draft, const TableMetadata& before) {
+  if (!before.properties.contains(kSequenceFieldProperty)) return;
+  if (const auto number = WhenDeletesWereUndone(before, draft.table())) {
+    draft.Require([table_id = draft.base().id, number](state::Sql& sql) {
+      return ForgetKeysDeletedAfterSnapshot(sql, table_id, *number);
+    });
   }
 }
 
@@ -107,6 +142,8 @@ void Draft::AddSnapshot(const SnapshotPtr& snapshot, std::string sent_list) {
 }
 
 Status Draft::CheckChange(const TableMetadata& before) const {
+  if (table_.current_schema_id >= 0 && MayMergeDifferently(before, table_))
+    LG_TRY(MergeRules::Of(table_));
   if (table_.location == before.location && table_.properties == before.properties) return {};
   LG_TRY(CheckProperties(before.properties, table_.properties));
   LG_TRY(env_.store.CheckAllowed(table_.location));
@@ -123,8 +160,10 @@ Status Draft::Apply(size_t owner, const std::function<Status(Draft&)>& change) {
   const std::array sizes = {files_.size(), steps_.size(), discarded_.size(), added_.size()};
   Status status = Guarded([&] { return change(*this); });
   if (status) status = CheckChange(before);
-  if (status) ProtectStatistics(*this, before);
-  if (!status) {
+  if (status) {
+    ProtectStatistics(*this, before);
+    ForgetUndoneDeletes(*this, before);
+  } else {
     table_ = std::move(before);
     files_.resize(sizes[0]);
     steps_.resize(sizes[1]);
@@ -167,8 +206,7 @@ TablePtr Draft::Seal() {
   auto next = std::make_shared<TableVersion>();
   next->id = base_->id;
   next->settings = settings();
-  const bool strands =
-      !is_new_table() && WhyRowsAreStranded(base_->metadata.schema(), table_.schema());
+  const bool strands = !is_new_table() && WhyRowsAreStranded(base_->metadata, table_);
   next->epoch = base_->epoch + (strands ? 1 : 0);
   NoteWhatLeft(*next);
 
@@ -260,6 +298,13 @@ std::optional<std::string> WhyRowsAreStranded(const iceberg::Schema& written,
     }
   });
   return why;
+}
+
+std::optional<std::string> WhyRowsAreStranded(const TableMetadata& written,
+                                              const TableMetadata& current) {
+  if (MergeProperties(written.properties) != MergeProperties(current.properties))
+    return "the table's merge settings changed";
+  return WhyRowsAreStranded(written.schema(), current.schema());
 }
 
 }  // namespace lakegate::commit

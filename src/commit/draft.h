@@ -97,5 +97,8 @@ class Draft {
 // advances the table's epoch.
 std::optional<std::string> WhyRowsAreStranded(const iceberg::Schema& written,
                                               const iceberg::Schema& current);
+// The same for two versions of a table, whose merge rules count too.
+std::optional<std::string> WhyRowsAreStranded(const iceberg::TableMetadata& written,
+                                              const iceberg::TableMetadata& current);
 
 }  // namespace lakegate::commit

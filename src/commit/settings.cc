@@ -47,6 +47,11 @@ Status SetOurs(Settings& s, std::string_view key, std::string_view text) {
   if (key == "publish.max-staleness") return Assign(s.max_staleness_ms, ParseDurationMs(text));
   if (key == "schema.evolution")
     return Assign(s.strict_schema, ParseChoice(text, "strict", "additive"));
+  if (key == "schema.retype-below")
+    return Assign(s.retype_below_bytes, text == "0" ? Result<int64_t>(0) : ParseSizeBytes(text));
+  if (key == "schema.retyped") return {};
+  // They depend on the schema; see MergeRules.
+  if (key.starts_with("merge.")) return {};
   if (key == "maintenance")
     return Assign(s.automatic_maintenance, ParseChoice(text, "auto", "off"));
   if (key == "snapshots.target") return Assign(s.snapshots_target, ParsePositive(text));

@@ -29,6 +29,7 @@ struct Settings {
   int64_t publish_interval_ms = 60 * kSecondMs;
   int64_t max_staleness_ms = 5 * kSecondMs;
   bool strict_schema = false;
+  int64_t retype_below_bytes = 64 * kMiB;
 
   bool automatic_maintenance = true;
   bool gc_enabled = true;

@@ -2,8 +2,7 @@
 
 #include <cstdint>
 
-#include "base/thread_pool.h"
-#include "commit/committer.h"
+#include "ingest/publication.h"
 
 namespace lakegate::ingest {
 
@@ -13,7 +12,6 @@ inline constexpr int64_t kMaxTicketsPerRun = 20'000;
 // Turns the table's oldest waiting tickets into one snapshot. The transaction that swaps the
 // table's pointer retires exactly those tickets, so each lands once, even beside another publisher.
 // If a ticket can never be published as it is, this sets it aside instead, and succeeds.
-Status PublishOldest(commit::Committer& committer, ThreadPool& cpu, int64_t memory_bytes,
-                     int64_t table_id);
+Status PublishOldest(const PublishResources& resources, int64_t table_id);
 
 }  // namespace lakegate::ingest

@@ -64,15 +64,20 @@ bool Request::creates_table() const {
       requirements_, [](const Json& r) { return Get<std::string>(r, "type") == "assert-create"; });
 }
 
+bool Request::MayChangeRules() const {
+  return Has("set-current-schema") || Has("set-properties") || Has("remove-properties");
+}
+
 bool Request::MayStrandRows(const iceberg::TableMetadata& table) const {
-  if (!Has("set-current-schema")) return false;
+  if (!MayChangeRules()) return false;
   iceberg::TableMetadata changed = table;
   iceberg::TableEditor editor(changed);
   for (const auto& [action, update] : std::views::zip(actions_, updates_)) {
-    const bool matters = action.ends_with("-schema") || action == "upgrade-format-version";
+    const bool matters = action.ends_with("-schema") || action.ends_with("-properties") ||
+                         action == "upgrade-format-version";
     if (matters && !editor.Apply(update)) return false;  // The commit will be refused.
   }
-  return WhyRowsAreStranded(table.schema(), changed.schema()).has_value();
+  return WhyRowsAreStranded(table, changed).has_value();
 }
 
 std::optional<int64_t> Request::snapshot_id() const {

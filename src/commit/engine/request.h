@@ -18,7 +18,8 @@ class Request {
   static Result<Request> Parse(const Json& body, bool rebase_off);
 
   bool creates_table() const;
-  // Whether its schema may not hold the rows that are staged; see WhyRowsAreStranded.
+  // Whether its schema or merge settings may not suit the rows that are staged; see
+  // WhyRowsAreStranded.
   bool MayStrandRows(const iceberg::TableMetadata& table) const;
   // The id of its first snapshot, which a client keeps across resends and retries.
   std::optional<int64_t> snapshot_id() const;
@@ -49,6 +50,7 @@ class Request {
   class Application;
 
   bool Has(std::string_view action) const;
+  bool MayChangeRules() const;
 
   std::vector<Json> requirements_;
   std::vector<Json> updates_;

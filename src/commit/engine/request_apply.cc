@@ -25,8 +25,8 @@ class Request::Application {
 
   Status Run() {
     LG_TRY(CheckRequirements());
-    std::optional<iceberg::Schema> old_schema;
-    if (!draft_.is_new_table() && request_.Has("set-current-schema")) old_schema = table_.schema();
+    std::optional<iceberg::TableMetadata> before;
+    if (!draft_.is_new_table() && request_.MayChangeRules()) before = table_;
 
     const std::string old_location = table_.location;
     size_t next_delta = 0;
@@ -42,7 +42,7 @@ class Request::Application {
       }
     }
     LG_TRY(editor_.Finish());
-    if (old_schema && WhyRowsAreStranded(*old_schema, table_.schema())) RequireNothingStaged();
+    if (before && WhyRowsAreStranded(*before, table_)) RequireNothingStaged();
     return draft_.is_new_table() || table_.location == old_location ? Status() : BorrowOldFiles();
   }
 
@@ -184,7 +184,7 @@ class Request::Application {
     draft_.Require([table_id = draft_.base().id](state::Sql& sql) -> Status {
       if (LG_TRY(WaitingRange(sql, table_id)).first == 0) return {};
       return Fail(ErrorKind::kConflict,
-                  "rows that the new schema may not hold wait to be published; try again");
+                  "rows that the change may not suit wait to be published; try again");
     });
   }
 

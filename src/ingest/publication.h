@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "base/thread_pool.h"
+#include "commit/committer.h"
+#include "commit/snapshot_builder.h"
+#include "merge/indexes.h"
+#include "state/staging.h"
+
+namespace lakegate::ingest {
+
+struct PublishResources {
+  commit::Committer& committer;
+  ThreadPool& cpu;
+  int64_t memory_bytes;  // For one publication.
+  merge::Indexes& indexes;
+};
+
+// The files that some staged objects become. Destroying it deletes them unless Keep() was called.
+// On a keyed table it holds the key index while it lives, so make several in order of table id.
+class Publication {
+ public:
+  // Reads the tickets' objects in order and writes their rows. The tickets must outlive the result.
+  // If an object is lost or damaged, `damaged` is set to its ticket.
+  static Result<std::unique_ptr<Publication>> Write(const PublishResources& resources,
+                                                    commit::TablePtr table,
+                                                    std::span<const state::Ticket> tickets,
+                                                    const state::Ticket** damaged = nullptr);
+  virtual ~Publication() = default;
+
+  // Adds one snapshot, which also has `more`, and requires the end of its own and the tickets'
+  // write jobs. Gives null if nothing changes. If a keyed table's rows have changed since, it
+  // merges them again. May run more than once.
+  virtual Result<iceberg::SnapshotPtr> AddTo(commit::Draft& draft,
+                                             const commit::FileChanges& more = {}) = 0;
+
+  // The commit has landed, or may have.
+  virtual void Keep() = 0;
+  // It has landed: keeps the files, and deletes the staged objects.
+  virtual void Landed() = 0;
+};
+
+// Deletes the ticket's object and the files that it lists. What is missing or damaged is no error.
+Status DeleteStaged(commit::Environment& env, const state::Ticket& ticket);
+
+}  // namespace lakegate::ingest

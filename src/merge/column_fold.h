@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <arrow/type_fwd.h>
+
+#include "base/result.h"
+#include "commit/merge_rules.h"
+#include "iceberg/value.h"
+#include "merge/arithmetic.h"
+
+namespace lakegate::merge {
+
+// Names one value of a column without copying it, so that columns of any type can be merged. Cells
+// count through the changes' rows, the old rows, the column's default, and then calculated values.
+using Cell = int64_t;
+inline constexpr Cell kNullCell = -1;
+
+// Merges the values of one column.
+class ColumnFold {
+ public:
+  // `field` and `rule` must outlive it. `old_values` may be null.
+  static Result<ColumnFold> Make(const iceberg::Field& field, const commit::ColumnRule& rule,
+                                 std::shared_ptr<arrow::Array> changes,
+                                 std::shared_ptr<arrow::Array> old_values);
+
+  bool IsNull(Cell cell) const;
+  // Requires a primitive column.
+  iceberg::Value ValueOf(Cell cell) const;
+  Cell DefaultCell() const { return default_cell_; }
+
+  // Each gives the cell after the change in `row`. A late change counts as before all that made
+  // `cell`, and a first one has none before it. They may alter the value of `cell`.
+  Cell Merge(Cell cell, int64_t row, bool is_late, bool is_first);
+  Cell Retract(Cell cell, int64_t row, bool is_late);
+
+  // Whether a value has been held at its limit.
+  bool overflowed() const { return overflowed_; }
+
+  Result<std::shared_ptr<arrow::Array>> Gather(std::span<const Cell> cells) const;
+
+ private:
+  ColumnFold(const iceberg::Field& field, const commit::ColumnRule& rule)
+      : field_(&field), rule_(&rule) {}
+
+  iceberg::Value& MakeCalculated(Cell& cell);
+  Cell Calculated(Operation operation, Cell cell, int64_t row);
+  Cell Joined(Cell cell, int64_t row, bool is_late);
+  Result<std::shared_ptr<arrow::Array>> CalculatedArray() const;
+
+  const iceberg::Field* field_;
+  const commit::ColumnRule* rule_;
+  std::shared_ptr<arrow::Array> changes_;
+  std::shared_ptr<arrow::Array> stored_;  // The old values and the default.
+  Cell default_cell_ = kNullCell;
+  Cell first_calculated_ = 0;
+  std::vector<iceberg::Value> calculated_;
+  bool overflowed_ = false;
+};
+
+}  // namespace lakegate::merge

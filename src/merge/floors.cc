@@ -1,0 +1,45 @@
+#include "merge/floors.h"
+
+#include "state/deleted_keys.h"
+
+namespace lakegate::merge {
+
+Result<ByteRows> Floors::Find(const ByteRows& keys) {
+  ByteRows found;
+  if (keys.size() == 0) return found;
+  std::vector<int64_t> hashes(keys.size());
+  for (size_t i = 0; i < keys.size(); ++i) hashes[i] = static_cast<int64_t>(HashKey(keys[i]));
+  const std::vector<state::DeletedKey> stored = LG_TRY(database_.Read(
+      [&](state::Sql& sql) { return FindDeletedKeys(sql, table_id_, hashes, since_ms_); }));
+  std::unordered_map<std::string_view, std::string_view> by_key;
+  for (const state::DeletedKey& key : stored) {
+    std::string_view& floor = by_key[key.key];
+    floor = std::max<std::string_view>(floor, key.sequence);
+  }
+  std::vector<std::string_view> floors(keys.size());
+  unlanded_.Find(keys, [&](size_t i, Location, std::string_view sequence) {
+    floors[i] = std::max(floors[i], sequence);
+  });
+  for (size_t i = 0; i < keys.size(); ++i) {
+    const auto old = by_key.find(keys[i]);
+    found.Add(old == by_key.end() ? floors[i] : std::max(floors[i], old->second));
+  }
+  return found;
+}
+
+Status Floors::Add(const ByteRows& keys, const ByteRows& sequences) {
+  return unlanded_.Add(keys, std::vector<Location>(keys.size()), sequences);
+}
+
+void Floors::AddTo(commit::Draft& draft, int64_t sequence_number) {
+  draft.Require([this, sequence_number, now_ms = draft.now_ms()](state::Sql& sql) -> Status {
+    LG_TRY(ForgetKeysDeletedUntil(sql, table_id_, since_ms_));
+    return unlanded_.VisitNotes([&](std::string_view key, std::string_view sequence) {
+      const state::DeletedKey deleted{static_cast<int64_t>(HashKey(key)), std::string(key),
+                                      std::string(sequence)};
+      return InsertDeletedKey(sql, table_id_, deleted, sequence_number, now_ms);
+    });
+  });
+}
+
+}  // namespace lakegate::merge

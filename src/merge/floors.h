@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string_view>
+
+#include "commit/draft.h"
+#include "merge/key_index.h"
+
+namespace lakegate::merge {
+
+// The sequences with which one table's keys were deleted: those in the state database, and those of
+// one merge that has yet to land.
+class Floors {
+ public:
+  // Deletes until `since_ms` count as forgotten.
+  Floors(state::Database& database, IndexSpace& space, int64_t table_id, int64_t since_ms)
+      : database_(database),
+        table_id_(table_id),
+        since_ms_(since_ms),
+        unlanded_(space, [](Location) { return true; }) {}
+
+  // For each key its highest, or nothing.
+  Result<ByteRows> Find(const ByteRows& keys);
+  Status Add(const ByteRows& keys, const ByteRows& sequences);
+
+  // Has the draft's transaction store the new ones and forget the old. It must outlive that.
+  void AddTo(commit::Draft& draft, int64_t sequence_number);
+
+ private:
+  state::Database& database_;
+  const int64_t table_id_;
+  const int64_t since_ms_;
+  KeyIndex unlanded_;
+};
+
+}  // namespace lakegate::merge

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "commit/snapshot_builder.h"
+#include "merge/pass.h"
+
+namespace lakegate::merge {
+
+// Turns changes to a keyed table into the data and delete files of one snapshot, in bounded memory.
+// Destroying it deletes the files unless Keep() was called. Not thread-safe.
+class Merger {
+ public:
+  // Merges with the draft's rows. Nothing else may use `index` while the result lives.
+  static Result<std::unique_ptr<Merger>> Start(commit::Draft& draft, TableIndex& index,
+                                               ThreadPool& cpu, int64_t memory_bytes);
+  Merger(const Merger&) = delete;
+  ~Merger();
+
+  // Takes staged rows, in order.
+  Status Add(std::shared_ptr<arrow::RecordBatch> batch);
+  Status Finish();
+
+  // Whether merging with this draft's rows would give the same files.
+  bool Fits(commit::Draft& draft) const;
+  // Requires Fits. Gives null if no row changes. May run more than once.
+  Result<iceberg::SnapshotPtr> AddTo(commit::Draft& draft, const StringMap& summary);
+
+  // The commit has landed, or may have.
+  void Keep() { is_kept_ = true; }
+  // It has landed, which spares the index reading it back.
+  void Landed();
+
+ private:
+  Merger(commit::Draft& draft, TableIndex& index, ThreadPool& cpu, int64_t memory_bytes,
+         std::shared_ptr<const ChangeFormat> format);
+
+  Status MergeWaiting();
+  Status Merge(const Changes& changes);
+  Status BeginJob();
+  Result<NewRows> WriteRows(Effects& effects);
+  Status UpdateIndex();
+  Result<bool> AreTargetsUntouched(commit::Draft& draft) const;
+
+  commit::Environment& env_;
+  TableIndex& index_;
+  ThreadPool& cpu_;
+  const int64_t memory_bytes_;
+  const int64_t table_id_;
+  const iceberg::TableMetadata table_;
+  const iceberg::SnapshotPtr base_;
+  const std::shared_ptr<const ChangeFormat> format_;
+  Floors floors_;
+
+  std::vector<std::shared_ptr<arrow::RecordBatch>> waiting_;
+  int64_t waiting_bytes_ = 0;
+  // The last pass enters the index only when needed, so that a failed commit seldom has to be
+  // undone.
+  std::optional<std::pair<RowsByFile, NewRows>> unindexed_;
+  RowsByFile deleted_;
+
+  int64_t instant_ms_ = 0;
+  std::vector<iceberg::DataFile> data_files_;
+  std::vector<iceberg::DataFile> delete_files_;
+  iceberg::SnapshotPtr snapshot_;
+  bool is_kept_ = false;
+};
+
+}  // namespace lakegate::merge
