@@ -2,11 +2,13 @@
 
 #include <arrow/api.h>
 #include <arrow/io/interfaces.h>
+#include <arrow/ipc/message.h>
 #include <arrow/ipc/reader.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/file_reader.h>
 
 #include "datafile/arrow_result.h"
+#include "ingest/decode/arrow_metadata.h"
 #include "ingest/decode/limits.h"
 #include "ingest/decode/parquet_footer.h"
 
@@ -26,6 +28,53 @@ arrow::ipc::IpcReadOptions IpcOptions(arrow::MemoryPool* pool) {
   options.memory_pool = pool;
   options.use_threads = false;
   return options;
+}
+
+// A message starts with this and the length of its metadata; before Arrow 0.15, with the length.
+constexpr int32_t kContinuation = -1;
+
+class CheckedMessages final : public arrow::ipc::MessageReader {
+ public:
+  explicit CheckedMessages(std::shared_ptr<arrow::io::InputStream> stream)
+      : stream_(std::move(stream)) {}
+
+  arrow::Result<std::unique_ptr<arrow::ipc::Message>> ReadNextMessage() override {
+    int32_t length = 0;
+    ARROW_RETURN_NOT_OK(stream_->Read(sizeof length, &length));
+    if (length == kContinuation) ARROW_RETURN_NOT_OK(stream_->Read(sizeof length, &length));
+    if (length == 0) return nullptr;
+    ARROW_ASSIGN_OR_RAISE(auto metadata, stream_->Read(length));
+    const Result<int64_t> body_bytes = CheckArrowMessage(std::string_view(*metadata));
+    if (!body_bytes) return datafile::ToArrow(body_bytes.error());
+    ARROW_ASSIGN_OR_RAISE(auto body, stream_->Read(*body_bytes));
+    return arrow::ipc::Message::Open(std::move(metadata), std::move(body));
+  }
+
+ private:
+  std::shared_ptr<arrow::io::InputStream> stream_;
+};
+
+// A file ends with its footer, the footer's length and "ARROW1". Arrow refuses any other.
+Status CheckArrowFile(arrow::io::RandomAccessFile& file) {
+  constexpr int64_t kTailBytes = 10;
+  const int64_t end = LG_TRY(FromArrow(file.GetSize())) - kTailBytes;
+  int32_t length = 0;
+  if (end > 0) LG_TRY(FromArrow(file.ReadAt(end, sizeof length, &length)));
+  if (length <= 0 || length > end) return {};
+  const auto footer = LG_TRY(FromArrow(file.ReadAt(end - length, length)));
+  const std::vector<ArrowBlock> blocks = LG_TRY(CheckArrowFooter(std::string_view(*footer)));
+  int64_t bytes_left = end;
+  for (const ArrowBlock& block : blocks) {
+    bytes_left -= block.metadata_bytes;
+    if (block.metadata_bytes < 8 || bytes_left < 0 || block.offset < 0 ||
+        block.offset > end - block.metadata_bytes) {
+      return Fail(ErrorKind::kInternal, "its footer is malformed");
+    }
+    const auto message = LG_TRY(FromArrow(file.ReadAt(block.offset, block.metadata_bytes)));
+    const std::string_view bytes(*message);
+    LG_TRY(CheckArrowMessage(bytes.substr(bytes.starts_with("\xFF\xFF\xFF\xFF") ? 8 : 4)));
+  }
+  return {};
 }
 
 class FileBatches final : public arrow::RecordBatchReader {
@@ -95,11 +144,13 @@ int64_t BatchRows(const parquet::FileMetaData& metadata) {
 
 Result<BatchSource> OpenArrowStream(const std::shared_ptr<arrow::io::InputStream>& stream,
                                     arrow::MemoryPool* pool) {
-  return FromArrow(arrow::ipc::RecordBatchStreamReader::Open(stream, IpcOptions(pool)));
+  return FromArrow(arrow::ipc::RecordBatchStreamReader::Open(
+      std::make_unique<CheckedMessages>(stream), IpcOptions(pool)));
 }
 
 Result<BatchSource> OpenArrowFile(const std::shared_ptr<arrow::io::RandomAccessFile>& file,
                                   arrow::MemoryPool* pool) {
+  LG_TRY(CheckArrowFile(*file));
   return std::make_shared<FileBatches>(
       LG_TRY(FromArrow(arrow::ipc::RecordBatchFileReader::Open(file, IpcOptions(pool)))));
 }

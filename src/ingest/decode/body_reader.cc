@@ -91,7 +91,8 @@ Result<Media> SniffText(std::string_view head) {
 }  // namespace
 
 Result<std::unique_ptr<BodyReader>> BodyReader::Open(ByteSource& body, const BodyFormat& format,
-                                                     const DecodeResources& resources) {
+                                                     const DecodeResources& resources,
+                                                     RowPolicy policy) {
   TextOptions options = LG_TRY(TextOptions::Parse(format.options));
   Media media = LG_TRY(ParseContentType(format.content_type, options));
   // Memory is reserved only after this, so a small body from a slow client holds none.
@@ -101,6 +102,11 @@ Result<std::unique_ptr<BodyReader>> BodyReader::Open(ByteSource& body, const Bod
     if (source->head_is_all()) return seen;
     return std::clamp(format.size_bytes.value_or(kUnknownSizeBytes), seen, kUnknownSizeBytes);
   };
+  if (format.one_row_per_line) {
+    const int64_t size = size_bytes();
+    return OpenTextReader(std::move(source), size, MakeJsonFormat(std::move(options), true),
+                          resources, std::move(policy));
+  }
   LG_TRY(RefuseArchives(source->head()));
 
   const std::optional<ColumnarFormat> sniffed = SniffColumnar(source->head());
@@ -112,16 +118,17 @@ Result<std::unique_ptr<BodyReader>> BodyReader::Open(ByteSource& body, const Bod
     const int64_t size = size_bytes();
     return OpenColumnarReader(std::move(source), size,
                               media == Media::kParquet ? ColumnarFormat::kParquet : *sniffed,
-                              std::move(options), resources);
+                              std::move(options), resources, std::move(policy));
   }
   if (sniffed) return Invalid("the body is Arrow or Parquet, but its Content-Type names text");
 
   source = LG_TRY(BodySource::AsUtf8(std::move(source), options.encoding));
   if (media == Media::kUndeclared) media = LG_TRY(SniffText(source->head()));
   if (media == Media::kTsv && !options.delimiter) options.delimiter = '\t';
-  auto grammar = (media == Media::kJson ? MakeJsonFormat : MakeCsvFormat)(std::move(options));
+  auto grammar = media == Media::kJson ? MakeJsonFormat(std::move(options), false)
+                                       : MakeCsvFormat(std::move(options));
   const int64_t size = size_bytes();
-  return OpenTextReader(std::move(source), size, std::move(grammar), resources);
+  return OpenTextReader(std::move(source), size, std::move(grammar), resources, std::move(policy));
 }
 
 }  // namespace lakegate::ingest

@@ -18,7 +18,7 @@ class BodySource final : public ByteSource {
 
   // The same body in UTF-8 with no byte-order mark. A mark overrules `encoding`.
   static Result<std::unique_ptr<BodySource>> AsUtf8(std::unique_ptr<BodySource> body,
-                                                    std::optional<Encoding> encoding);
+                                                    std::optional<std::string> encoding);
 
   // Both are for use before the first Read.
   std::string_view head() const { return unread_; }

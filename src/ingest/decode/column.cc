@@ -1,5 +1,7 @@
 #include "ingest/decode/column.h"
 
+#include <cmath>
+
 #include <arrow/api.h>
 #include <arrow/util/bit_util.h>
 
@@ -30,8 +32,7 @@ std::optional<int64_t> WholeMicros(std::optional<int64_t> nanos) {
   return *nanos / 1000;
 }
 
-std::optional<int32_t> ParseDate(std::string_view text) {
-  const std::optional<Moment> moment = ParseMoment(text);
+std::optional<int32_t> ToDate(const std::optional<Moment>& moment) {
   if (!moment || moment->time_ns != 0 || moment->offset_seconds.value_or(0) != 0) {
     return std::nullopt;
   }
@@ -48,10 +49,10 @@ std::optional<int64_t> ParseEpoch(std::string_view text, int64_t unit_ns, bool t
   return Narrow(*value);
 }
 
-std::optional<int64_t> ParseTimestamp(std::string_view text, TypeId type, int64_t epoch_unit_ns) {
+std::optional<int64_t> ToTimestamp(const std::optional<Moment>& moment, std::string_view text,
+                                   TypeId type, int64_t epoch_unit_ns) {
   const bool nanos = type == TypeId::kTimestampNs || type == TypeId::kTimestampTzNs;
   const bool zoned = type == TypeId::kTimestampTz || type == TypeId::kTimestampTzNs;
-  const std::optional<Moment> moment = ParseMoment(text);
   if (!moment) return epoch_unit_ns == 0 ? std::nullopt : ParseEpoch(text, epoch_unit_ns, nanos);
   const int offset_seconds = moment->offset_seconds.value_or(0);
   if (!zoned && offset_seconds != 0) return std::nullopt;
@@ -61,9 +62,41 @@ std::optional<int64_t> ParseTimestamp(std::string_view text, TypeId type, int64_
   return seconds * 1'000'000 + moment->time_ns / 1000;
 }
 
-std::string Advice(const iceberg::Type& type, std::string_view text, bool hex) {
+// For a value that has a reading, but not the one that the options and the body allow.
+std::string AdviceOnHabits(TypeId id, std::string_view text, Spelling spelling,
+                           const TextOptions& options) {
+  using enum TypeId;
+  if (id == kInt || id == kLong || id == kFloat || id == kDouble || id == kDecimal) {
+    const auto number = ReadNumber(text, std::nullopt);
+    if (spelling != Spelling::kCell || !number) return {};
+    if (options.mark() ? ReadNumber(text, options.mark()).has_value() : !IsAmbiguous(number->clue))
+      return {};
+    return std::format("{}; name the decimal mark with the option decimal=point or decimal=comma",
+                       options.mark() ? "it has another decimal mark than expected"
+                                      : "the mark may be for decimals or thousands");
+  }
+  if (id != kDate && id != kTimestamp && id != kTimestampTz && id != kTimestampNs &&
+      id != kTimestampTzNs)
+    return {};
+  const auto date = ReadDate(text, std::nullopt);
+  const auto allowed = ReadDate(text, options.date_order, options.shown_date_order);
+  if (!date || (allowed && !IsAmbiguous(allowed->clue))) return {};
+  return std::format("{}; pass the option date-order=dmy, mdy or ymd",
+                     !allowed ? "it has day and month in another order than expected"
+                     : date->clue == Clue::kShortYear
+                         ? "it is ambiguous, as its year has two digits"
+                         : "it is ambiguous, as the day or the month may come first");
+}
+
+std::string Advice(const iceberg::Type& type, std::string_view text, Spelling spelling,
+                   const TextOptions& options) {
+  text = TrimSpaces(text);
+  if (std::string advice = AdviceOnHabits(type.id, text, spelling, options); !advice.empty())
+    return advice;
+  const bool hex = options.hex_binary;
   constexpr std::string_view kOtherwise = "send it in a column of another type";
-  const bool is_number = ScanNumeral(TrimSpaces(text), /*lenient=*/true).has_value();
+  const bool is_number = ScanNumeral(text, /*lenient=*/true) ||
+                         (spelling == Spelling::kCell && ReadNumber(text, std::nullopt));
   switch (type.id) {
     case TypeId::kBoolean:
       return "send true or false";
@@ -81,10 +114,12 @@ std::string Advice(const iceberg::Type& type, std::string_view text, bool hex) {
                            kOtherwise);
       }
       return std::format(
-          "send a plain number with no leading zeros, or {} (in CSV, the options "
-          "decimal=comma and null=TEXT may apply)",
+          "send a number with no unit or leading zeros, or {} (in CSV, the option null=TEXT may "
+          "apply)",
           kOtherwise);
     case TypeId::kDate:
+      if (is_number)
+        return "format the spreadsheet's column as dates, or send a date such as 2026-01-31";
       return "send a date such as 2026-01-31";
     case TypeId::kTime:
       return "send a time such as 13:45:00.123456, to the microsecond at most";
@@ -137,7 +172,7 @@ class Bytes::Owner final : public arrow::MutableBuffer {
 
 void Bytes::Grow(size_t count) {
   capacity_ = std::max({kFirstCapacityBytes, 2 * capacity_, size_ + count + 1});
-  data_.reset(static_cast<char*>(std::realloc(data_.release(), capacity_)));
+  data_.reset(static_cast<char*>(std::realloc(data_.release(), capacity_ + kSlackBytes)));
   LG_CHECK(data_ != nullptr);
 }
 
@@ -147,18 +182,17 @@ std::shared_ptr<arrow::Buffer> Bytes::Finish() {
   return std::make_shared<Owner>(std::move(data_), std::exchange(size_, 0));
 }
 
-std::string_view WithDecimalPoint(std::string_view text, const TextOptions& options,
-                                  std::string& scratch) {
-  if (options.decimal_mark != ',') return text;
-  scratch = text;
-  for (char& c : scratch) c = c == ',' ? '.' : c == '.' ? ',' : c;
-  return scratch;
-}
-
-Column::Column(const Node& node, const TextOptions& options) : node_(&node), options_(&options) {
+Column::Column(const Node& node, const TextOptions& options, Findings* findings)
+    : node_(&node), options_(&options), findings_(findings) {
   if (HasOffsets(node.type.id)) offsets_.Push(int32_t{0});
   children_.reserve(node.children.size());
-  for (const Node& child : node.children) children_.emplace_back(child, options);
+  for (const Node& child : node.children) children_.emplace_back(child, options, findings);
+}
+
+int64_t Column::size_bytes() const {
+  auto bytes = static_cast<int64_t>(values_.size() + offsets_.size() + 4 * null_rows_.size());
+  for (const Column& child : children_) bytes += child.size_bytes();
+  return bytes;
 }
 
 template <typename Stored, typename Parsed>
@@ -181,34 +215,78 @@ bool Column::PushBytes(const std::optional<std::string>& bytes) {
   return std::ssize(*bytes) == node_->value_bytes;
 }
 
+bool Column::PushNumber(std::string_view plain) {
+  switch (const iceberg::Type& type = node_->type; type.id) {
+    case TypeId::kInt:
+      return Push<int32_t>(ParseLong(plain));
+    case TypeId::kLong:
+      return Push<int64_t>(ParseLong(plain)) || NoteFraction(plain);
+    case TypeId::kFloat:
+      return Push<float>(ParseReal<float>(plain));
+    case TypeId::kDouble:
+      return Push<double>(ParseReal<double>(plain));
+    default:
+      return Push<Int128>(ParseScaled(plain, type.precision, type.scale));
+  }
+}
+
+bool Column::PushNumberCell(std::string_view text) {
+  if ((options_->mark() == '.' || !text.contains('.')) && PushNumber(text)) return true;
+  const std::optional<NumberReading> number = ReadNumber(text, options_->mark());
+  return number && Accepts(number->clue, Spelling::kCell) && PushNumber(number->plain);
+}
+
+bool Column::NoteFraction(std::string_view plain) {
+  if (findings_ == nullptr || !*findings_->may_widen) return false;
+  const std::optional<Numeral> numeral = ScanNumeral(plain, /*lenient=*/true);
+  if (!numeral || numeral->is_integer || !ParseReal<double>(plain)) return false;
+  if (!std::ranges::contains(findings_->fraction_ids, node_->field_id)) {
+    if (!(*findings_->may_widen)(node_->field_id)) return false;
+    findings_->fraction_ids.push_back(node_->field_id);
+  }
+  if (is_tentative()) values_.Push(int64_t{0});
+  return is_tentative();
+}
+
+bool Column::Accepts(Clue clue, Spelling spelling) {
+  if (clue == Clue::kNone) return true;
+  const bool may_be_settled =
+      spelling == Spelling::kCell && findings_ != nullptr && clue != Clue::kShortYear;
+  if (may_be_settled) findings_->needs_habits = true;
+  return !IsAmbiguous(clue) || (may_be_settled && is_tentative());
+}
+
+std::optional<Moment> Column::ReadMoment(std::string_view text, Spelling spelling) {
+  std::optional<Moment> moment = ParseMoment(text);
+  if (moment || spelling == Spelling::kLiteral) return moment;
+  const auto date = ReadDate(text, options_->date_order, options_->shown_date_order);
+  if (date && Accepts(date->clue, spelling)) moment = date->moment;
+  return moment;
+}
+
 bool Column::PushConverted(std::string_view text, Spelling spelling) {
-  const iceberg::Type& type = node_->type;
+  const TypeId id = node_->type.id;
   const bool is_cell = spelling == Spelling::kCell;
   if (is_cell) text = TrimSpaces(text);
-  std::string scratch;
-  const auto number = [&] { return is_cell ? WithDecimalPoint(text, *options_, scratch) : text; };
-  switch (type.id) {
+  switch (id) {
     case TypeId::kBoolean:
-      return Push<bool>(ParseBoolean(text, is_cell));
+      return Push<bool>(ParseBoolean(text, spelling != Spelling::kLiteral));
     case TypeId::kInt:
-      return Push<int32_t>(ParseLong(number()));
     case TypeId::kLong:
-      return Push<int64_t>(ParseLong(number()));
     case TypeId::kFloat:
-      return Push<float>(ParseReal<float>(number()));
     case TypeId::kDouble:
-      return Push<double>(ParseReal<double>(number()));
     case TypeId::kDecimal:
-      return Push<Int128>(ParseScaled(number(), type.precision, type.scale));
+      return is_cell ? PushNumberCell(text) : PushNumber(text);
     case TypeId::kDate:
-      return Push<int32_t>(ParseDate(text));
+      return Push<int32_t>(ToDate(ReadMoment(text, spelling)));
     case TypeId::kTime:
-      return Push<int64_t>(WholeMicros(ParseTimeNs(text)));
+      return Push<int64_t>(WholeMicros(ReadTimeNs(text)));
     case TypeId::kTimestamp:
     case TypeId::kTimestampTz:
     case TypeId::kTimestampNs:
     case TypeId::kTimestampTzNs:
-      return Push<int64_t>(ParseTimestamp(text, type.id, options_->epoch_unit_ns));
+      return Push<int64_t>(
+          ToTimestamp(ReadMoment(text, spelling), text, id, options_->epoch_unit_ns));
     case TypeId::kUuid:
       return spelling != Spelling::kLiteral && PushBytes(ParseUuid(text));
     case TypeId::kFixed:
@@ -222,8 +300,18 @@ bool Column::PushConverted(std::string_view text, Spelling spelling) {
 
 std::unexpected<Error> Column::Refuse(std::string_view text, Spelling spelling) const {
   const std::string shown = Excerpt(text);
-  return Misfit(*node_, spelling == Spelling::kLiteral ? shown : '"' + shown + '"',
-                Advice(node_->type, text, options_->hex_binary));
+  std::string advice = Advice(node_->type, text, spelling, *options_);
+  if (node_->type.id == TypeId::kLong || node_->type.id == TypeId::kInt) {
+    const auto number =
+        ReadNumber(TrimSpaces(text), spelling == Spelling::kCell ? options_->mark() : '.');
+    const double value = number ? ParseReal<double>(number->plain).value_or(0) : 0;
+    if (std::trunc(value) != value) {
+      advice +=
+          std::format("; `lakegate maintain TABLE retype --column {}` makes the column a double",
+                      Excerpt(node_->path));
+    }
+  }
+  return Misfit(*node_, spelling == Spelling::kLiteral ? shown : '"' + shown + '"', advice);
 }
 
 Status Column::AppendNull() {
@@ -265,6 +353,20 @@ Status Column::EndStruct() {
   }
   ++length_;
   return {};
+}
+
+void Column::Truncate(int64_t length) {
+  length_ = length;
+  while (!null_rows_.empty() && null_rows_.back() >= length) null_rows_.pop_back();
+  int64_t entries = length;
+  if (HasOffsets(node_->type.id)) {
+    offsets_.Truncate((length + 1) * sizeof(int32_t));
+    entries = reinterpret_cast<const int32_t*>(offsets_.data())[length];
+    if (children_.empty()) values_.Truncate(entries);
+  } else {
+    values_.Truncate(length * node_->value_bytes);
+  }
+  for (Column& child : children_) child.Truncate(entries);
 }
 
 std::optional<std::string> Column::FindRepeat(int64_t first) const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -11,6 +12,7 @@
 
 #include "base/result.h"
 #include "ingest/decode/plan.h"
+#include "ingest/decode/spellings.h"
 #include "ingest/decode/text_options.h"
 
 namespace lakegate::ingest {
@@ -18,8 +20,20 @@ namespace lakegate::ingest {
 // Growing memory that becomes an Arrow buffer without a copy.
 class Bytes {
  public:
+  static constexpr size_t kSlackBytes = 32;
+
   void Append(std::string_view bytes) {
     std::memcpy(Extend(bytes.size()), bytes.data(), bytes.size());
+  }
+
+  // Faster for short text. Requires that kSlackBytes may be read from its start.
+  void AppendPadded(std::string_view bytes) {
+    char* target = Extend(bytes.size());
+    if (bytes.size() <= kSlackBytes) {
+      std::memcpy(target, bytes.data(), kSlackBytes);
+    } else {
+      std::memcpy(target, bytes.data(), bytes.size());
+    }
   }
 
   template <typename T>
@@ -32,6 +46,8 @@ class Bytes {
       Grow(count);
     return data_.get() + std::exchange(size_, size_ + count);
   }
+
+  void Truncate(size_t size) { size_ = size; }
 
   size_t size() const { return size_; }
   const char* data() const { return data_.get(); }
@@ -57,11 +73,26 @@ enum class Spelling {
   kCell,     // A CSV cell.
 };
 
-// Builds the array of one field. After an error it must be discarded.
+// What the columns of one pass met that only the whole body can settle.
+struct Findings {
+  // Whether the pass only looks for bad rows. It then lets through what may yet be settled, and
+  // fields that the schema lacks.
+  bool is_tentative = false;
+  const std::function<bool(int field_id)>* may_widen = nullptr;
+
+  // Whether a CSV cell depends on a decimal mark or an order of dates that is not known yet.
+  bool needs_habits = false;
+  // Long fields that met a fraction and may be widened.
+  std::vector<int> fraction_ids;
+};
+
+// Builds the array of one field. After an error it must be truncated or discarded.
 class Column {
  public:
-  Column(const Node& node, const TextOptions& options);
+  Column(const Node& node, const TextOptions& options, Findings* findings = nullptr);
 
+  bool is_tentative() const { return findings_ != nullptr && findings_->is_tentative; }
+  int64_t size_bytes() const;
   const Node& node() const { return *node_; }
   int64_t length() const { return length_; }
   std::vector<Column>& children() { return children_; }
@@ -77,12 +108,27 @@ class Column {
     return {};
   }
 
+  // Requires a string column, and text as for Bytes::AppendPadded.
+  void AppendPaddedString(std::string_view text) {
+    values_.AppendPadded(text);
+    offsets_.Push(static_cast<int32_t>(values_.size()));
+    ++length_;
+  }
+
+  // Requires a column that stores this type.
+  template <typename Stored>
+  void AppendStored(Stored value) {
+    values_.Push(value);
+    ++length_;
+  }
+
   Status AppendNull();
   // For a field that the row does not mention: its default, or else null.
   Status AppendMissing();
 
   // Call after appending to the children. EndStruct fills in those that were left out.
   Status EndStruct();
+  void EndFullStruct() { ++length_; }
   void EndList() {
     offsets_.Push(static_cast<int32_t>(children_[0].length_));
     ++length_;
@@ -90,6 +136,9 @@ class Column {
 
   // For a map's keys: one that occurs twice from row `first` on, if they are primitive.
   std::optional<std::string> FindRepeat(int64_t first) const;
+
+  // Drops the values from `length` on, with any that is unfinished.
+  void Truncate(int64_t length);
 
   std::shared_ptr<arrow::ArrayData> Finish();
 
@@ -102,21 +151,23 @@ class Column {
   template <typename Stored, typename Parsed>
   bool Push(const std::optional<Parsed>& value);
   bool PushBytes(const std::optional<std::string>& bytes);
+  bool PushNumber(std::string_view plain);
+  bool PushNumberCell(std::string_view text);
+  bool NoteFraction(std::string_view plain);
+  bool Accepts(Clue clue, Spelling spelling);
+  std::optional<Moment> ReadMoment(std::string_view text, Spelling spelling);
   bool PushConverted(std::string_view text, Spelling spelling);
   void AppendPlaceholder();
   std::unexpected<Error> Refuse(std::string_view text, Spelling spelling) const;
 
   const Node* node_;
   const TextOptions* options_;
+  Findings* findings_;
   int64_t length_ = 0;
   Bytes values_;
   Bytes offsets_;
   std::vector<int32_t> null_rows_;
   std::vector<Column> children_;
 };
-
-// With a decimal comma, `text` with a point in its place and no other mark, using `scratch`.
-std::string_view WithDecimalPoint(std::string_view text, const TextOptions& options,
-                                  std::string& scratch);
 
 }  // namespace lakegate::ingest

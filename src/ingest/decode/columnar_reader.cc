@@ -3,18 +3,22 @@
 #include <arrow/api.h>
 #include <arrow/array/validate.h>
 #include <arrow/io/interfaces.h>
+#include <arrow/util/byte_size.h>
 
 #include "base/text.h"
 #include "datafile/arrow_io.h"
 #include "datafile/arrow_result.h"
+#include "datafile/spool.h"
+#include "ingest/decode/arrow_json.h"
 #include "ingest/decode/batch_sources.h"
 #include "ingest/decode/conform.h"
+#include "ingest/decode/json_tokens.h"
 #include "ingest/decode/metered_pool.h"
-#include "ingest/decode/spool.h"
 
 namespace lakegate::ingest {
 namespace {
 
+using datafile::Spool;
 using BatchPtr = std::shared_ptr<arrow::RecordBatch>;
 using datafile::FromArrow;
 
@@ -79,12 +83,48 @@ class StreamInput final : public arrow::io::InputStream {
   bool keeping_ = true;
 };
 
+bool IsAscii(std::string_view text) {
+  std::array<uint64_t, 4> seen{};
+  for (; text.size() >= sizeof seen; text.remove_prefix(sizeof seen)) {
+    std::array<uint64_t, 4> words;
+    std::memcpy(words.data(), text.data(), sizeof words);
+    for (size_t i = 0; i < seen.size(); ++i) seen[i] |= words[i];
+  }
+  for (const uint8_t byte : text) seen[0] |= byte;
+  return ((seen[0] | seen[1] | seen[2] | seen[3]) & 0x8080'8080'8080'8080) == 0;
+}
+
+// Checks all the text at once, where Arrow would check each value. False also in doubt.
+template <typename Offset>
+bool IsValidText(const arrow::ArrayData& data, std::shared_ptr<arrow::DataType> binary) {
+  arrow::ArrayData bytes = data;
+  bytes.type = std::move(binary);
+  if (data.length == 0 || !arrow::internal::ValidateArrayFull(bytes).ok() || !data.buffers[2])
+    return false;
+  const std::span offsets(data.GetValues<Offset>(1), data.length + 1);
+  const char* text = data.buffers[2]->data_as<char>();
+  const std::string_view all(text + offsets.front(), text + offsets.back());
+  if (IsAscii(all)) return true;
+  const auto splits_character = [&](Offset at) {
+    return at < offsets.back() && (text[at] & 0xC0) == 0x80;
+  };
+  size_t error_offset = 0;
+  return CheckUtf8(all, error_offset) && std::ranges::none_of(offsets, splits_character);
+}
+
+bool IsValidText(const arrow::ArrayData& data) {
+  if (data.type->id() == arrow::Type::STRING) return IsValidText<int32_t>(data, arrow::binary());
+  return data.type->id() == arrow::Type::LARGE_STRING &&
+         IsValidText<int64_t>(data, arrow::large_binary());
+}
+
 // Before any arrow::Array is made, since its constructors abort on some malformed data.
 Status Validate(const arrow::RecordBatch& batch) {
   if (batch.num_rows() < 0 || batch.num_rows() > kMaxBatchRows) {
     return Invalid("a batch claims {} rows; the limit is {}", batch.num_rows(), kMaxBatchRows);
   }
   for (int i = 0; i < batch.num_columns(); ++i) {
+    if (IsValidText(*batch.column_data(i))) continue;
     LG_TRY(WithContext(FromArrow(arrow::internal::ValidateArrayFull(*batch.column_data(i))),
                        std::format("column \"{}\"", Excerpt(batch.column_name(i)))));
   }
@@ -94,8 +134,9 @@ Status Validate(const arrow::RecordBatch& batch) {
 class ColumnarReader final : public BodyReader {
  public:
   ColumnarReader(std::unique_ptr<BodySource> body, int64_t size_bytes, ColumnarFormat format,
-                 TextOptions options, const DecodeResources& resources)
-      : body_(std::move(body)),
+                 TextOptions options, const DecodeResources& resources, RowPolicy policy)
+      : policy_(std::move(policy)),
+        body_(std::move(body)),
         size_bytes_(size_bytes),
         spool_bytes_(std::min(size_bytes, kMaxSpoolMemoryBytes)),
         format_(format),
@@ -130,9 +171,12 @@ class ColumnarReader final : public BodyReader {
     const auto plan = LG_TRY(Plan::For(schema));
     if (std::exchange(started_, true)) LG_TRY(Rewind());
     int64_t rows = 0;
-    while (BatchPtr batch = LG_TRY(Guarded([&] { return NextBatch(*plan, rows); }))) {
+    while (const BatchPtr batch = LG_TRY(Guarded([&] { return NextBatch(); }))) {
+      batch_bytes_ = arrow::util::TotalBufferSize(*batch);
+      arrow::RecordBatchVector good;
+      if (batch->num_rows() > 0) LG_TRY(Sift(batch, rows, *plan, good));
+      if (!good.empty()) LG_TRY(sink(LG_TRY(Join(good, batch->num_rows()))));
       rows += batch->num_rows();
-      if (batch->num_rows() > 0) LG_TRY(sink(std::move(batch)));
     }
     if (stream_ && !LG_TRY(stream_->AtEnd())) {
       return Invalid("bytes follow the end of the Arrow stream; send one stream in each request");
@@ -143,8 +187,8 @@ class ColumnarReader final : public BodyReader {
  private:
   // Runs Arrow's code on the client's bytes, so that what fails in it is the client's fault.
   template <typename Work>
-  auto Guarded(Work work) -> decltype(work()) {
-    const Meter meter(allowance_, spool_bytes_);
+  auto Guarded(Work work, int64_t held_bytes = 0) -> decltype(work()) {
+    const Meter meter(allowance_, spool_bytes_ + held_bytes);
     decltype(work()) result;
     try {
       result = work();
@@ -173,13 +217,60 @@ class ColumnarReader final : public BodyReader {
   }
 
   // Null at the end.
-  Result<BatchPtr> NextBatch(const Plan& plan, int64_t rows_before) {
-    const BatchPtr batch = LG_TRY(FromArrow(source_->Next()));
-    if (!batch) return nullptr;
-    LG_TRY(Validate(*batch));
-    return Conform(*batch, plan, options_, rows_before, Meter::pool());
+  Result<BatchPtr> NextBatch() {
+    BatchPtr batch = LG_TRY(FromArrow(source_->Next()));
+    if (batch) LG_TRY(Validate(*batch));
+    return batch;
   }
 
+  // Finds bad rows by halving the batch until each stands alone.
+  Status Sift(const BatchPtr& given, int64_t rows_before, const Plan& plan,
+              arrow::RecordBatchVector& good) {
+    const int64_t count = given->num_rows();
+    Result<BatchPtr> batch = Guarded(
+        [&] { return Conform(*given, plan, options_, rows_before, Meter::pool()); }, batch_bytes_);
+    if (batch) return Check(*given, *batch, rows_before, good);
+    if (!policy_.bad_rows || batch.error().kind != ErrorKind::kInvalid)
+      return std::unexpected(batch.error());
+    if (count > 1) {
+      LG_TRY(Sift(given->Slice(0, count / 2), rows_before, plan, good));
+      return Sift(given->Slice(count / 2), rows_before + count / 2, plan, good);
+    }
+    std::string_view reason = batch.error().message;
+    if (reason.starts_with("row ")) reason.remove_prefix(reason.find(": ") + 2);
+    return SetAside(*given, {0, std::string(reason)}, rows_before);
+  }
+
+  Status Check(const arrow::RecordBatch& given, const BatchPtr& batch, int64_t rows_before,
+               arrow::RecordBatchVector& good) {
+    std::vector<RefusedRow> refused;
+    if (policy_.check) refused = LG_TRY(policy_.check(*batch));
+    int64_t first = 0;
+    for (RefusedRow& row : refused) {
+      if (!policy_.bad_rows) return Invalid("row {}: {}", rows_before + row.index + 1, row.reason);
+      if (row.index > first) good.push_back(batch->Slice(first, row.index - first));
+      first = row.index + 1;
+      LG_TRY(SetAside(given, std::move(row), rows_before));
+    }
+    if (first < batch->num_rows()) good.push_back(first == 0 ? batch : batch->Slice(first));
+    return {};
+  }
+
+  // A slice would keep all of its batch in memory.
+  Result<BatchPtr> Join(const arrow::RecordBatchVector& parts, int64_t given_rows) {
+    if (parts[0]->num_rows() == given_rows) return parts[0];
+    return Guarded([&] { return FromArrow(arrow::ConcatenateRecordBatches(parts, Meter::pool())); },
+                   2 * batch_bytes_);
+  }
+
+  Status SetAside(const arrow::RecordBatch& given, RefusedRow row, int64_t rows_before) {
+    std::string json = LG_TRY(Guarded([&] { return RowAsJson(given, row.index); }, batch_bytes_));
+    return policy_.bad_rows({.row = rows_before + row.index + 1,
+                             .bytes = std::move(json),
+                             .reason = std::move(row.reason)});
+  }
+
+  const RowPolicy policy_;
   const std::unique_ptr<BodySource> body_;
   const int64_t size_bytes_;
   const int64_t spool_bytes_;
@@ -191,6 +282,7 @@ class ColumnarReader final : public BodyReader {
   BatchSource source_;
   Shape shape_;
   std::vector<std::string> untyped_;
+  int64_t batch_bytes_ = 0;  // Of the batch in hand.
   bool started_ = false;
   bool finished_ = false;  // By ReadKnown.
 };
@@ -200,9 +292,10 @@ class ColumnarReader final : public BodyReader {
 Result<std::unique_ptr<BodyReader>> OpenColumnarReader(std::unique_ptr<BodySource> body,
                                                        int64_t size_bytes, ColumnarFormat format,
                                                        TextOptions options,
-                                                       const DecodeResources& resources) {
+                                                       const DecodeResources& resources,
+                                                       RowPolicy policy) {
   auto reader = std::make_unique<ColumnarReader>(std::move(body), size_bytes, format,
-                                                 std::move(options), resources);
+                                                 std::move(options), resources, std::move(policy));
   LG_TRY(reader->Start());
   return reader;
 }

@@ -14,6 +14,7 @@ enum class ColumnarFormat { kArrowStream, kArrowFile, kParquet };
 Result<std::unique_ptr<BodyReader>> OpenColumnarReader(std::unique_ptr<BodySource> body,
                                                        int64_t size_bytes, ColumnarFormat format,
                                                        TextOptions options,
-                                                       const DecodeResources& resources);
+                                                       const DecodeResources& resources,
+                                                       RowPolicy policy);
 
 }  // namespace lakegate::ingest

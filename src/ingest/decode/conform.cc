@@ -13,6 +13,7 @@
 #include "datafile/nested_array.h"
 #include "ingest/decode/column.h"
 #include "ingest/decode/limits.h"
+#include "ingest/decode/names.h"
 
 namespace lakegate::ingest {
 namespace {
@@ -64,8 +65,9 @@ Status DescribeChildren(const arrow::FieldVector& fields, int depth, Shape& shap
                              : shape.kinds == Shape::kList ? "element"
                              : i == 0                      ? "key"
                                                            : "value";
-    if (shape.positions.contains(name)) {
-      return Invalid("duplicate column \"{}\"; rename one", Excerpt(ChildPath(shape.path, name)));
+    if (shape.positions.contains(FoldName(name))) {
+      return Invalid("duplicate column \"{}\" (letter case does not count); rename one",
+                     Excerpt(ChildPath(shape.path, name)));
     }
     LG_TRY(Describe(*fields[i]->type(), depth + 1, *LG_TRY(shape.Child(name, count)), count));
   }
@@ -232,7 +234,7 @@ class Conformer {
         (as_bytes && (IsRaw(node.type.id) || node.type.id == TypeId::kString))) {
       Result<ArrayPtr> cast = Cast(*array, node.arrow_type);
       // Arrow's cast to a decimal of another scale can overflow unseen.
-      if (cast && (*cast)->ValidateFull().ok()) return cast;
+      if (cast && (from->id == TypeId::kString || (*cast)->ValidateFull().ok())) return cast;
     }
     if (as_bytes) return WrongType(*array, node);
     return ConvertThroughText(array, *from, node);

@@ -1,93 +1,29 @@
-#include <set>
-
 #include "base/text.h"
+#include "ingest/decode/csv_habits.h"
+#include "ingest/decode/csv_layout.h"
 #include "ingest/decode/csv_records.h"
 #include "ingest/decode/json_tokens.h"
+#include "ingest/decode/names.h"
 #include "ingest/decode/scalars.h"
 #include "ingest/decode/text_format.h"
 
 namespace lakegate::ingest {
 namespace {
 
-constexpr std::string_view kDelimiters = ",;\t|";
-constexpr int kSampleRecords = 20;
-constexpr std::string_view kTitleAdvice =
-    "if lines come before the header, pass the option skip-lines=N";
+using iceberg::TypeId;
 
-// The delimiter that splits the header, and as many of the first rows as possible alike.
-Result<char> FindDelimiter(std::string_view text) {
-  std::pair<int, size_t> best_score;
-  std::string best = ",";
-  for (const char delimiter : kDelimiters) {
-    CsvRecords records(text, delimiter);
-    if (!records.Next().value_or(false) || records.cells().size() < 2) continue;
-    std::pair<int, size_t> score(1, records.cells().size());
-    for (int i = 0; i < kSampleRecords && records.Next().value_or(false); ++i) {
-      score.first += records.cells().size() == score.second;
-    }
-    if (score > best_score) best.clear();
-    if (score >= best_score) best += delimiter;
-    best_score = std::max(score, best_score);
-  }
-  if (best.size() == 1) return best[0];
-  return Invalid(
-      "the fields may be separated by any of \"{}\"; say which with the option "
-      "delimiter=comma, semicolon, tab or pipe",
-      Printable(best));
+// Blank lines beyond this may part the last row from the end of the body.
+constexpr size_t kMaxHeldBackBytes = 1 << 20;
+
+bool IsNumeric(TypeId id) {
+  using enum TypeId;
+  return id == kInt || id == kLong || id == kFloat || id == kDouble || id == kDecimal;
 }
 
-// What cells show of the decimal mark. Where commas do not separate fields, it may be a comma.
-struct MarkEvidence {
-  void Add(std::string_view cell) {
-    std::string text(TrimSpaces(cell));
-    const size_t at = text.find_first_of(".,");
-    const char mark = at == std::string::npos ? '\0' : std::exchange(text[at], '.');
-    has_text |= !ScanNumeral(text, /*lenient=*/true) && !IsNonFinite(text);
-    const std::optional<Numeral> numeral = ScanNumeral(text, /*lenient=*/false);
-    if (!numeral || mark == '\0') return;
-    (mark == ',' ? with_comma : with_point) = cell;
-    is_clear |= numeral->fraction.size() != 3 || numeral->whole.size() > 3 ||
-                numeral->whole == "0" || numeral->exponent != 0;
-  }
-
-  void Merge(const MarkEvidence& other) {
-    if (with_point.empty()) with_point = other.with_point;
-    if (with_comma.empty()) with_comma = other.with_comma;
-    is_clear |= other.is_clear;
-  }
-
-  Result<char> Decide(char delimiter) const {
-    if (!with_point.empty() && !with_comma.empty()) {
-      return Invalid(
-          "both \"{}\" and \"{}\" may be numbers; say which mark is for decimals with the option "
-          "decimal=point or decimal=comma",
-          Excerpt(with_point), Excerpt(with_comma));
-    }
-    if (!is_clear && !with_comma.empty()) {
-      return Invalid(
-          "the comma in \"{}\" may mark decimals or thousands; pass the option "
-          "decimal=comma, or decimal=point to keep such values as text",
-          Excerpt(with_comma));
-    }
-    // Semicolons are the habit where points group thousands.
-    if (!is_clear && !with_point.empty() && delimiter == ';') {
-      return Invalid(
-          "the point in \"{}\" may mark decimals or thousands; pass the option "
-          "decimal=point, or decimal=comma to keep such values as text",
-          Excerpt(with_point));
-    }
-    return with_comma.empty() ? '.' : ',';
-  }
-
-  std::string with_point;  // An example of each.
-  std::string with_comma;
-  bool is_clear = false;  // Whether some mark cannot be one that groups thousands.
-  bool has_text = false;
-};
-
-bool IsNumeric(iceberg::TypeId id) {
-  using enum iceberg::TypeId;
-  return id == kInt || id == kLong || id == kFloat || id == kDouble || id == kDecimal;
+bool IsDated(TypeId id) {
+  using enum TypeId;
+  return id == kDate || id == kTimestamp || id == kTimestampTz || id == kTimestampNs ||
+         id == kTimestampTzNs;
 }
 
 class CsvFormat final : public TextFormat {
@@ -96,42 +32,53 @@ class CsvFormat final : public TextFormat {
 
   Result<size_t> Start(std::string_view head, bool head_is_all) override {
     if (!head.contains('\n') && head.contains('\r')) line_end_ = '\r';
-    const size_t skipped = LG_TRY(SkipPreamble(head));
-    head.remove_prefix(skipped);
-    if (Trim(head).starts_with("{\"") || Trim(head).starts_with("[{")) {
-      return Invalid("the body looks like JSON, not CSV; send it as application/json");
-    }
-    if (!head_is_all) head = head.substr(0, head.rfind(line_end_) + 1);
-    if (!options_.delimiter) options_.delimiter = LG_TRY(FindDelimiter(head));
-    CsvRecords records(head, *options_.delimiter);
-    if (!LG_TRY(WithContext(records.Next(), "the header"))) {
-      if (head_is_all) return skipped + head.size();
-      return Invalid("no CSV header ends within the first 64 KiB of the body");
-    }
-    size_t error_offset = 0;
-    LG_TRY(WithContext(CheckUtf8(head.substr(0, records.offset()), error_offset), "the header"));
-    LG_TRY(ReadNames(records.cells()));
-    if (!options_.decimal_mark && options_.delimiter != ',') GatherEvidence(records);
-    return skipped + records.offset();
+    layout_ = LG_TRY(FindCsvLayout(head, head_is_all, line_end_, options_));
+    options_.delimiter = layout_.delimiter;
+    head.remove_prefix(layout_.rows_offset);
+    first_rows_ = head_is_all ? head : head.substr(0, Cut(head, true));
+    return layout_.rows_offset;
   }
 
-  Status Settle(const Node& known) override {
-    if (evidence_.empty()) return {};
+  Status Preview(const Node& known) override {
+    const std::string text = std::exchange(first_rows_, {});
     const std::vector<int> positions = Bind(known);
-    MarkEvidence all;
-    for (size_t i = 0; i < names_.size(); ++i) {
-      if (positions[i] < 0 ? !evidence_[i].has_text
-                           : IsNumeric(known.children[positions[i]].type.id)) {
-        all.Merge(evidence_[i]);
+    std::vector<Shape> columns(positions.size());
+    CsvRecords records(text, layout_.delimiter, layout_.is_spaced);
+    while (records.Next().value_or(false)) {
+      if (!CheckRecord(records.cells())) continue;
+      for (size_t i = 0; i < positions.size(); ++i) {
+        if (positions[i] >= 0) Survey(records.cells()[i], known.children[positions[i]], columns[i]);
       }
     }
-    options_.decimal_mark = LG_TRY(all.Decide(*options_.delimiter));
-    evidence_ = {};
+    std::vector<Shape*> surveyed;
+    surveyed.reserve(columns.size());
+    for (Shape& column : columns) surveyed.push_back(&column);
+    return SettleHabits(surveyed, {}, options_);
+  }
+
+  Status Conclude(const Node& known, Shape& row) override {
+    const std::vector<int> positions = Bind(known);
+    std::vector<Shape*> surveyed;
+    std::vector<Shape*> fresh;
+    for (size_t i = 0; i < row.children.size(); ++i) {
+      (positions[i] < 0 ? fresh : surveyed).push_back(&row.children[i]);
+    }
+    LG_TRY(SettleHabits(surveyed, fresh, options_));
+    for (Shape* column : surveyed) column->kinds = 0;
     return {};
   }
 
+  bool has_habits() const override { return true; }
+
+  // Keeps the last row for the last chunk, where it can be told from the others.
   size_t Cut(std::string_view text, bool /*starts_body*/) const override {
-    return CutCsv(text, *options_.delimiter, line_end_);
+    const size_t cut = CutCsv(text.substr(0, EndOfRows(text)), layout_.delimiter, line_end_);
+    if (cut > 0 || text.size() < kMaxHeldBackBytes) return cut;
+    return CutCsv(text, layout_.delimiter, line_end_);
+  }
+
+  Result<std::vector<std::string_view>> Split(const Chunk& chunk) const override {
+    return SplitCsv(chunk.text, layout_.delimiter);
   }
 
   Status Decode(const Chunk& chunk, int64_t max_bytes, Column& rows,
@@ -142,9 +89,9 @@ class CsvFormat final : public TextFormat {
       for (size_t i = 0; i < cells.size(); ++i) {
         if (positions[i] >= 0) {
           LG_TRY(Append(cells[i], rows.children()[positions[i]]));
-        } else if (!IsEmpty(cells[i])) {
+        } else if (!IsEmpty(cells[i]) && !rows.is_tentative()) {
           progress.found_new_field = true;
-          return NoSuchColumn(rows.node(), names_[i]);
+          return NoSuchColumn(rows.node(), layout_.names[i]);
         } else if (!IsNull(cells[i])) {
           progress.skipped_value = true;
         }
@@ -153,90 +100,53 @@ class CsvFormat final : public TextFormat {
     });
   }
 
+  // Gives `shape` a child for each name of the header. Those of known columns hold only clues.
   Status Observe(const Chunk& chunk, const Node& known, Shape& shape,
                  Progress& progress) const override {
     const std::vector<int> positions = Bind(known);
     int fields = 0;
-    for (size_t i = 0; i < names_.size(); ++i) {
-      if (positions[i] < 0) LG_TRY(shape.Child(names_[i], fields));
-    }
+    for (const std::string& name : layout_.names) LG_TRY(shape.Child(name, fields));
     return Walk(chunk, INT64_MAX, progress, [&](std::span<const Cell> cells) -> Status {
-      auto field = shape.children.begin();
       for (size_t i = 0; i < cells.size(); ++i) {
-        if (positions[i] >= 0) continue;
-        if (!IsEmpty(cells[i])) LG_TRY(field->AddValue(cells[i].text, Spelling::kCell, options_));
-        ++field;
+        if (positions[i] >= 0) {
+          Survey(cells[i], known.children[positions[i]], shape.children[i]);
+        } else if (!IsEmpty(cells[i])) {
+          LG_TRY(shape.children[i].AddValue(cells[i].text, Spelling::kCell, options_));
+        }
       }
       return {};
     });
   }
 
  private:
-  // The lines that the options skip, and Excel's "sep=;".
-  Result<size_t> SkipPreamble(std::string_view head) {
-    size_t offset = 0;
-    for (int64_t line = 0; line < options_.skip_lines; ++line) {
-      offset = head.find(line_end_, offset) + 1;
-      if (offset == 0) return Invalid("option skip-lines leaves no header in the first 64 KiB");
-    }
-    const std::string_view line = head.substr(offset, head.find(line_end_, offset) - offset);
-    if (!line.starts_with("sep=") || line.size() < 5 || !kDelimiters.contains(line[4]) ||
-        !Trim(line.substr(5)).empty()) {
-      return offset;
-    }
-    if (!options_.delimiter) options_.delimiter = line[4];
-    return offset + line.size();
-  }
-
-  Status ReadNames(const std::vector<Cell>& cells) {
-    for (const Cell& cell : cells) names_.emplace_back(Trim(cell.text));
-    while (!names_.empty() && names_.back().empty()) names_.pop_back();
-    // A data frame's index is saved with no name.
-    if (!names_.empty() && names_[0].empty()) names_[0] = "_c0";
-    std::set<std::string> seen;
-    for (const std::string& name : names_) {
-      if (name.empty()) {
-        return Invalid("column {} of the header has no name; {}", seen.size() + 1, kTitleAdvice);
-      }
-      if (!seen.insert(AsciiLower(name)).second) {
-        return Invalid(
-            "duplicate column \"{}\" in the header (letter case does not count); rename "
-            "one",
-            Excerpt(name));
-      }
-    }
-    const auto is_value = [](const std::string& name) {
-      return ScanNumeral(name, /*lenient=*/false) || ParseMoment(name);
-    };
-    if (names_.empty() || std::ranges::all_of(names_, is_value)) {
-      return Invalid("the first line holds values; add a header line that names the columns");
-    }
-    return {};
-  }
-
-  void GatherEvidence(CsvRecords records) {
-    evidence_.resize(names_.size());
-    while (records.Next().value_or(false)) {
-      for (size_t i = 0; i < std::min(names_.size(), records.cells().size()); ++i) {
-        if (!IsEmpty(records.cells()[i])) evidence_[i].Add(records.cells()[i].text);
-      }
-    }
-  }
-
-  // For each name of the header, the position of its column, or -1.
+  // For each name of the header, the position of its column, or -1. "Order Date" finds order_date
+  // unless another name does.
   std::vector<int> Bind(const Node& row) const {
-    std::vector<int> positions;
-    std::map<std::string, int> folded;
-    for (const std::string& name : names_) {
-      if (positions.emplace_back(row.Find(name)) >= 0) continue;
-      if (folded.empty()) {
-        for (const auto& [known, position] : row.positions) folded[AsciiLower(known)] = position;
-      }
-      if (const auto found = folded.find(AsciiLower(name)); found != folded.end()) {
-        positions.back() = found->second;
+    std::vector<int> positions(layout_.names.size(), -1);
+    std::vector<bool> taken(row.children.size());
+    for (const bool with_underscores : {false, true}) {
+      for (size_t i = 0; i < positions.size(); ++i) {
+        if (positions[i] >= 0) continue;
+        std::string name = layout_.names[i];
+        if (with_underscores) std::ranges::replace(name, ' ', '_');
+        const int found = row.Find(name);
+        if (found < 0 || taken[found]) continue;
+        taken[found] = true;
+        positions[i] = found;
       }
     }
     return positions;
+  }
+
+  // Notes what a cell of a known column shows of a matter that is still open.
+  void Survey(const Cell& cell, const Node& column, Shape& shape) const {
+    const std::string_view text = TrimSpaces(cell.text);
+    if (IsNumeric(column.type.id)) {
+      if (options_.mark() || text.find_first_of(".,") == std::string_view::npos) return;
+      if (const auto number = ReadNumber(text, std::nullopt)) shape.Note(number->clue, text);
+    } else if (IsDated(column.type.id) && !options_.shown_date_order && !ParseMoment(text)) {
+      if (const auto date = ReadDate(text, options_.date_order)) shape.Note(date->clue, text);
+    }
   }
 
   bool IsNull(const Cell& cell) const {
@@ -246,24 +156,45 @@ class CsvFormat final : public TextFormat {
   bool IsEmpty(const Cell& cell) const { return IsNull(cell) || TrimSpaces(cell.text).empty(); }
 
   Status Append(const Cell& cell, Column& column) const {
-    const iceberg::TypeId type = column.node().type.id;
-    const bool may_be_empty = type == iceberg::TypeId::kString || type == iceberg::TypeId::kBinary;
+    const TypeId type = column.node().type.id;
+    const bool may_be_empty = type == TypeId::kString || type == TypeId::kBinary;
     if (may_be_empty ? IsNull(cell) : IsEmpty(cell)) return column.AppendNull();
     return column.AppendText(cell.text, Spelling::kCell);
   }
 
+  // Where nothing but blank lines and bare delimiters follows.
+  size_t EndOfRows(std::string_view text) const {
+    const std::array blanks = {' ', '\t', '\r', '\n', layout_.delimiter};
+    return text.find_last_not_of(std::string_view(blanks)) + 1;
+  }
+
   Status CheckRecord(std::span<const Cell> cells) const {
+    const std::vector<std::string>& names = layout_.names;
     const auto is_unused = [](const Cell& cell) { return cell.text.empty(); };
-    if (cells.size() < names_.size() ||
-        !std::ranges::all_of(cells.subspan(names_.size()), is_unused)) {
+    if (cells.size() < names.size() ||
+        !std::ranges::all_of(cells.subspan(names.size()), is_unused)) {
       return Invalid(
           "expected {} fields as in the header, found {}; put quotes around a value "
           "that holds \"{}\", and {}",
-          names_.size(), cells.size(), Printable({&*options_.delimiter, 1}), kTitleAdvice);
+          names.size(), cells.size(), Printable({&layout_.delimiter, 1}), kTitleAdvice);
     }
-    if (names_.size() > 1 && cells[0].text == names_[0] &&
-        std::ranges::equal(cells.first(names_.size()), names_, {}, &Cell::text)) {
+    if (names.size() > 1 && cells[0].text == names[0] &&
+        std::ranges::equal(cells.first(names.size()), names, {}, &Cell::text)) {
       return Invalid("the header appears again; send each file in a request of its own");
+    }
+    return {};
+  }
+
+  Status CheckEdge(std::span<const Cell> cells, bool is_first, bool is_last) const {
+    if (is_first && layout_.starts_with_units) {
+      return Invalid(
+          "the first row has words where the others have numbers, as a row of units does; pass "
+          "the option first-row=skip or first-row=keep, or skip-lines=N if it is the header");
+    }
+    if (is_last && !is_first && options_.last_row == EdgeRow::kCheck && LooksLikeTotals(cells)) {
+      return Invalid(
+          "the last row seems to hold totals; pass the option last-row=skip, or last-row=keep if "
+          "it is data");
     }
     return {};
   }
@@ -271,20 +202,25 @@ class CsvFormat final : public TextFormat {
   template <typename ReadRow>
   Status Walk(const Chunk& chunk, int64_t max_rows, Progress& progress, ReadRow read_row) const {
     LG_TRY(CheckUtf8(chunk.text, progress.offset));
-    CsvRecords records(chunk.text, *options_.delimiter);
-    for (; progress.rows < max_rows; ++progress.rows) {
+    CsvRecords records(chunk.text, layout_.delimiter, layout_.is_spaced);
+    const size_t end_of_rows = chunk.ends_body ? EndOfRows(chunk.text) : std::string_view::npos;
+    while (progress.rows < max_rows) {
       const Result<bool> found = records.Next();
       progress.offset = records.record_offset();
       if (!LG_TRY(found)) break;
+      const bool is_last = records.offset() >= end_of_rows;
+      if (is_last && options_.last_row == EdgeRow::kSkip) continue;
+      LG_TRY(CheckEdge(records.cells(), chunk.starts_body && progress.rows == 0, is_last));
       LG_TRY(CheckRecord(records.cells()));
-      LG_TRY(read_row(std::span(records.cells()).first(names_.size())));
+      LG_TRY(read_row(std::span(records.cells()).first(layout_.names.size())));
+      ++progress.rows;
     }
     progress.offset = records.offset();
     return {};
   }
 
-  std::vector<std::string> names_;
-  std::vector<MarkEvidence> evidence_;  // For each name, until the decimal mark is settled.
+  CsvLayout layout_;
+  std::string first_rows_;  // Until the preview.
 };
 
 }  // namespace

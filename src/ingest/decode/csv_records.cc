@@ -41,6 +41,7 @@ Status CsvRecords::ReadRecord() {
   cells_.clear();
   unquoted_.clear();
   do {
+    offset_ += is_spaced_ && !cells_.empty() && text_.substr(offset_).starts_with(' ');
     size_t end = AfterSpaces(offset_);
     if (end < text_.size() && text_[end] == '"') {
       offset_ = end;
@@ -77,6 +78,22 @@ Status CsvRecords::ReadQuoted() {
   }
   cells_.emplace_back(text, true);
   return {};
+}
+
+std::vector<std::string_view> SplitCsv(std::string_view text, char delimiter) {
+  std::vector<std::string_view> rows;
+  while (!text.empty()) {
+    CsvRecords records(text, delimiter);
+    const Result<bool> found = records.Next();
+    if (found && !*found) break;
+    const size_t end = found ? records.offset()
+                             : std::min(text.find_first_of("\r\n", records.offset()), text.size());
+    std::string_view row = text.substr(records.record_offset(), end - records.record_offset());
+    if (row.ends_with('\n') || row.ends_with('\r')) row.remove_suffix(1);
+    rows.push_back(row);
+    text.remove_prefix(end);
+  }
+  return rows;
 }
 
 size_t CutCsv(std::string_view text, char delimiter, char line_end) {

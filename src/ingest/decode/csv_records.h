@@ -18,7 +18,9 @@ struct Cell {
 // start of a cell, where spaces may come before it.
 class CsvRecords {
  public:
-  CsvRecords(std::string_view text, char delimiter) : text_(text), delimiter_(delimiter) {}
+  // If `is_spaced`, one space after each delimiter is dropped.
+  CsvRecords(std::string_view text, char delimiter, bool is_spaced = false)
+      : text_(text), delimiter_(delimiter), is_spaced_(is_spaced) {}
 
   // Reads the next record that is not blank. False at the end.
   Result<bool> Next();
@@ -36,6 +38,7 @@ class CsvRecords {
 
   const std::string_view text_;
   const char delimiter_;
+  const bool is_spaced_;
   size_t offset_ = 0;
   size_t record_offset_ = 0;
   std::vector<Cell> cells_;
@@ -44,5 +47,9 @@ class CsvRecords {
 
 // The length of the whole records at the start of `text`.
 size_t CutCsv(std::string_view text, char delimiter, char line_end);
+
+// The records that are not blank, without their line ends. A malformed one runs to the end of the
+// line where that shows; one with a quote that is never closed, to the end of that quote's line.
+std::vector<std::string_view> SplitCsv(std::string_view text, char delimiter);
 
 }  // namespace lakegate::ingest

@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include "base/text.h"
+#include "ingest/decode/allowance.h"
 
 namespace lakegate::ingest {
 namespace {
@@ -96,7 +97,8 @@ class Gzip final : public Inflating {
 
 class Zstd final : public Inflating {
  public:
-  Zstd(ByteSource& source, int64_t max_bytes) : Inflating(source, max_bytes) {
+  Zstd(ByteSource& source, int64_t max_bytes, MemoryBudget* memory) : Inflating(source, max_bytes) {
+    if (memory != nullptr) allowance_.emplace(*memory);
     LG_CHECK(context_ != nullptr);
     ZSTD_DCtx_setParameter(context_, ZSTD_d_windowLogMax, kMaxZstdWindowLog);
   }
@@ -111,23 +113,30 @@ class Zstd final : public Inflating {
       return Invalid("the body is not valid zstd with a window of at most {} ({})",
                      FormatSize(int64_t{1} << kMaxZstdWindowLog), ZSTD_getErrorName(code));
     }
+    // The window is allocated by now, but no more of it has been touched than was put out.
+    produced_bytes_ += static_cast<int64_t>(out.pos);
+    if (allowance_ && produced_bytes_ > 0) {
+      LG_TRY(allowance_->Ensure(std::min<int64_t>(produced_bytes_, ZSTD_sizeof_DCtx(context_))));
+    }
     input = input.subspan(in.pos);
     output = output.subspan(out.pos);
     return code == 0;
   }
 
   ZSTD_DCtx* context_ = ZSTD_createDCtx();
+  std::optional<Allowance> allowance_;
+  int64_t produced_bytes_ = 0;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<ByteSource>> Decompress(ByteSource& source,
-                                               std::string_view content_encoding,
-                                               int64_t max_bytes) {
+                                               std::string_view content_encoding, int64_t max_bytes,
+                                               MemoryBudget* memory) {
   const std::string name = AsciiLower(Trim(content_encoding));
   if (name.empty() || name == "identity") return std::make_unique<Bounded>(source, max_bytes);
   if (name == "gzip" || name == "x-gzip") return std::make_unique<Gzip>(source, max_bytes);
-  if (name == "zstd") return std::make_unique<Zstd>(source, max_bytes);
+  if (name == "zstd") return std::make_unique<Zstd>(source, max_bytes, memory);
   return Fail(ErrorKind::kUnsupportedMedia,
               "Content-Encoding \"{}\" is not supported; use gzip or zstd", Excerpt(name));
 }

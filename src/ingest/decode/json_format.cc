@@ -1,5 +1,6 @@
 #include "base/text.h"
-#include "ingest/decode/json_tokens.h"
+#include "ingest/decode/json_rows.h"
+#include "ingest/decode/json_walker.h"
 #include "ingest/decode/limits.h"
 #include "ingest/decode/scalars.h"
 #include "ingest/decode/text_format.h"
@@ -9,149 +10,16 @@ namespace {
 
 using iceberg::TypeId;
 
-struct Scalar {
-  std::string_view text;
-  Spelling spelling = Spelling::kString;
-  bool is_null = false;
-};
+std::unexpected<Error> RepeatedKey(std::string_view path) {
+  return Invalid(
+      "duplicate key \"{}\" in one object (letter case and spaces around a name do not count); "
+      "send each field once",
+      Excerpt(path));
+}
 
-// One pass over a chunk: JSON's grammar, with the rest left to callbacks.
-class Walker {
+class Decoder final : public JsonWalker {
  public:
-  explicit Walker(Progress& progress) : progress_(progress) {}
-
-  // `read_row` says whether to go on.
-  template <typename ReadRow>
-  Status Rows(const Chunk& chunk, bool in_array, ReadRow read_row) {
-    LG_TRY(tokens_.Index(chunk.text, progress_.offset));
-    Status status = in_array ? ArrayRows(chunk, read_row) : LooseRows(read_row);
-    // A row that is cut short is at fault on its own line, not on that of the next token.
-    progress_.offset = status || !within_row_ ? tokens_.offset() : tokens_.previous_offset();
-    return status;
-  }
-
- protected:
-  // `read_member` gets each name, which lasts until it reads the value. Requires Peek() == '{'.
-  template <typename ReadMember>
-  Status Object(ReadMember read_member) {
-    tokens_.Skip('{');
-    if (tokens_.Skip('}')) return {};
-    do {
-      std::string_view name;
-      if (tokens_.Peek() != '"') return Expected("a field name in double quotes");
-      if (!tokens_.TakeString(name)) return BadEscape();
-      if (!tokens_.Skip(':')) return Expected("':'");
-      LG_TRY(read_member(name));
-    } while (tokens_.Skip(','));
-    return tokens_.Skip('}') ? Status() : Expected("',' or '}'");
-  }
-
-  template <typename ReadElement>
-  Status Array(ReadElement read_element) {
-    tokens_.Skip('[');
-    if (tokens_.Skip(']')) return {};
-    do {
-      LG_TRY(read_element());
-    } while (tokens_.Skip(','));
-    return tokens_.Skip(']') ? Status() : Expected("',' or ']'");
-  }
-
-  // A map is an object, or an array of [key, value] pairs, which allows keys of any type.
-  template <typename ReadKey, typename ReadValue>
-  Status Pairs(ReadKey read_key, ReadValue read_value) {
-    return Array([&]() -> Status {
-      if (!tokens_.Skip('[')) return Expected("a map's [key, value] pair");
-      LG_TRY(read_key());
-      if (!tokens_.Skip(',')) return Expected("',' and the pair's value");
-      LG_TRY(read_value());
-      return tokens_.Skip(']') ? Status() : Expected("']' after the pair's value");
-    });
-  }
-
-  Status TakeScalar(Scalar& scalar) {
-    const char first = tokens_.Peek();
-    if (first == '"') return tokens_.TakeString(scalar.text) ? Status() : BadEscape();
-    if (first == '\0') return Expected("a value");
-    const std::string_view text = tokens_.Take();
-    scalar = {text, Spelling::kLiteral, text == "null"};
-    // Python writes NaN and Infinity unless told not to.
-    if (scalar.is_null || ScanNumeral(text, /*lenient=*/false) || text == "true" ||
-        text == "false" || text == "NaN" || text == "Infinity" || text == "-Infinity") {
-      return {};
-    }
-    return Invalid("malformed JSON: expected a value, found {}; put text in double quotes",
-                   Excerpt(text));
-  }
-
-  // Passes over a value, and says whether it holds more than nulls and empty containers.
-  Result<bool> SkipValue(int depth) {
-    bool typed = false;
-    const auto skip_inner = [&](auto&&...) -> Status {
-      typed |= LG_TRY(SkipValue(depth + 1));
-      return {};
-    };
-    const char first = tokens_.Peek();
-    if (first != '{' && first != '[') {
-      Scalar scalar;
-      LG_TRY(TakeScalar(scalar));
-      return !scalar.is_null;
-    }
-    if (depth > kMaxNestingDepth) return TooDeep();
-    LG_TRY(first == '{' ? Object(skip_inner) : Array(skip_inner));
-    return typed;
-  }
-
-  Status Expected(std::string_view what) {
-    if (tokens_.at_end()) {
-      return Invalid("malformed JSON: expected {}, but the text ends; it may be truncated", what);
-    }
-    return Invalid("malformed JSON: expected {}, found {}", what, Excerpt(tokens_.PeekToken(), 40));
-  }
-
-  JsonTokens tokens_;
-  Progress& progress_;
-
- private:
-  static Status BadEscape() {
-    return Invalid("malformed JSON: a string has an invalid escape or half a surrogate pair");
-  }
-
-  template <typename ReadRow>
-  Result<bool> Row(ReadRow& read_row) {
-    if (tokens_.Peek() != '{') LG_TRY(Expected("a row, which is an object in braces"));
-    within_row_ = true;
-    const bool go_on = LG_TRY(read_row());
-    within_row_ = false;
-    ++progress_.rows;
-    return go_on;
-  }
-
-  template <typename ReadRow>
-  Status LooseRows(ReadRow& read_row) {
-    while (!tokens_.at_end() && LG_TRY(Row(read_row))) {
-    }
-    return {};
-  }
-
-  // Every chunk but the last ends just after a comma.
-  template <typename ReadRow>
-  Status ArrayRows(const Chunk& chunk, ReadRow& read_row) {
-    const bool is_empty = chunk.starts_body && tokens_.Skip('[') && tokens_.Peek() == ']';
-    while (!is_empty) {
-      const bool go_on = LG_TRY(Row(read_row));
-      if (!tokens_.Skip(',')) break;
-      if (tokens_.at_end() ? !chunk.ends_body : !go_on) return {};
-    }
-    if (!tokens_.Skip(']')) return Expected("',' or ']'");
-    return tokens_.at_end() ? Status() : Expected("nothing after the array of rows");
-  }
-
-  bool within_row_ = false;
-};
-
-class Decoder final : public Walker {
- public:
-  using Walker::Walker;
+  using JsonWalker::JsonWalker;
 
   Result<bool> ReadRow(Column& rows, int64_t max_bytes) {
     row_bytes_ = 0;
@@ -162,10 +30,40 @@ class Decoder final : public Walker {
   }
 
  private:
-  Status ReadValue(Column& column, int depth) {
+  [[gnu::always_inline]] Status ReadValue(Column& column, int depth) {
+    const char first = tokens_.Peek();
+    const TypeId type = column.node().type.id;
+    if (first == '"') {
+      std::string_view text;
+      if (!tokens_.TakeString(text)) return BadEscape();
+      if (type != TypeId::kString) return column.AppendText(text, Spelling::kString);
+      column.AppendPaddedString(text);
+      return {};
+    }
+    if (first != '\0' && TakeShortNumber(column, type)) return {};
+    return ReadOther(column, depth);
+  }
+
+  [[gnu::always_inline]] bool TakeShortNumber(Column& column, TypeId type) {
+    ShortNumber number;
+    if (!ScanShortNumber(tokens_.PeekToken(), number)) return false;
+    if (type == TypeId::kDouble) {
+      column.AppendStored(number.ToDouble());
+    } else if (type == TypeId::kLong && number.decimals == 0) {
+      column.AppendStored(number.ToInteger());
+    } else if (type == TypeId::kInt && number.decimals == 0 && number.digits <= INT32_MAX) {
+      column.AppendStored(static_cast<int32_t>(number.ToInteger()));
+    } else {
+      return false;
+    }
+    tokens_.Take();
+    return true;
+  }
+
+  [[gnu::noinline]] Status ReadOther(Column& column, int depth) {
     const char first = tokens_.Peek();
     if (first == '{' || first == '[') return ReadNested(column, first == '{', depth);
-    Scalar scalar;
+    JsonScalar scalar;
     LG_TRY(TakeScalar(scalar));
     return scalar.is_null ? column.AppendNull() : column.AppendText(scalar.text, scalar.spelling);
   }
@@ -181,28 +79,35 @@ class Decoder final : public Walker {
 
   Status ReadStruct(Column& column, int depth) {
     std::vector<Column>& children = column.children();
-    size_t next = 0;  // Fields mostly come in the order of the schema.
-    LG_TRY(Object([&](std::string_view name) -> Status {
-      if (next >= children.size() || children[next].node().name != name) {
-        const int found = column.node().Find(name);
-        if (found < 0) return SkipUnknown(column.node(), std::string(name), depth + 1);
-        next = found;
+    Column* const end = std::to_address(children.end());
+    Column* next = children.data();  // Fields mostly come in the order of the schema.
+    size_t filled = 0;
+    LG_TRY(Members([&]() -> Status {
+      if (next == end || !tokens_.SkipKey(next->node().key)) [[unlikely]] {
+        std::string_view name;
+        LG_TRY(TakeName(name));
+        if (next == end || next->node().name != name) {
+          const int found = column.node().Find(name);
+          if (found < 0) return SkipUnknown(column, std::string(name), depth + 1);
+          next = &children[found];
+        }
       }
-      Column& child = children[next++];
-      if (child.length() > column.length()) [[unlikely]] {
-        return Invalid("duplicate key \"{}\" in one object; send each field once",
-                       Excerpt(child.node().path));
-      }
+      Column& child = *next++;
+      if (child.length() > column.length()) [[unlikely]]
+        return RepeatedKey(child.node().path);
+      ++filled;
       return ReadValue(child, depth + 1);
     }));
-    return column.EndStruct();
+    if (filled < children.size()) return column.EndStruct();
+    column.EndFullStruct();
+    return {};
   }
 
-  Status SkipUnknown(const Node& parent, const std::string& name, int depth) {
+  Status SkipUnknown(const Column& parent, const std::string& name, int depth) {
     progress_.skipped_value |= tokens_.Peek() == '{' || tokens_.Peek() == '[';
-    if (!LG_TRY(SkipValue(depth))) return {};
+    if (!LG_TRY(SkipValue(depth)) || parent.is_tentative()) return {};
     progress_.found_new_field = true;
-    return NoSuchColumn(parent, name);
+    return NoSuchColumn(parent.node(), name);
   }
 
   Status ReadEntry(Column& column, int depth) {
@@ -246,15 +151,16 @@ class Decoder final : public Walker {
   int64_t used_bytes_ = 0;
 };
 
-class Observer final : public Walker {
+class Observer final : public JsonWalker {
  public:
-  Observer(Progress& progress, const TextOptions& options) : Walker(progress), options_(options) {}
+  Observer(Progress& progress, const TextOptions& options)
+      : JsonWalker(progress), options_(options) {}
 
   // `known` is null within a field that the schema lacks.
   Status ReadValue(const Node* known, Shape& shape, int depth) {
     const char first = tokens_.Peek();
     if (first != '{' && first != '[') {
-      Scalar scalar;
+      JsonScalar scalar;
       LG_TRY(TakeScalar(scalar));
       if (scalar.is_null || known != nullptr) return {};
       return shape.AddValue(scalar.text, scalar.spelling, options_);
@@ -275,15 +181,27 @@ class Observer final : public Walker {
   Status ReadStruct(const Node* known, Shape& shape, int depth) {
     LG_TRY(shape.Add(Shape::kStruct));
     size_t next = 0;  // Fields mostly come in the order of the first row.
-    return Object([&](std::string_view name) -> Status {
-      const int found = known == nullptr ? -1 : known->Find(name);
-      const Node* child = found < 0 ? nullptr : &known->children[found];
-      if (child != nullptr && !child->type.is_nested()) return Pass(depth + 1);
-      if (next >= shape.children.size() || shape.children[next].name != name) {
-        const Shape* field = LG_TRY(shape.Child(name, fields_));
-        next = field - shape.children.data();
+    const int64_t object = ++objects_;
+    const bool is_all_new = known == nullptr || known->children.empty();
+    return Members([&]() -> Status {
+      const Node* child = nullptr;
+      if (!is_all_new || next >= shape.children.size() ||
+          !tokens_.SkipKey(shape.children[next].key)) {
+        std::string_view name;
+        LG_TRY(TakeName(name));
+        if (const int found = is_all_new ? -1 : known->Find(name); found >= 0) {
+          child = &known->children[found];
+          if (!child->type.is_nested()) return Pass(depth + 1);
+          name = child->name;
+        }
+        if (next >= shape.children.size() || shape.children[next].name != name) {
+          const Shape* field = LG_TRY(shape.Child(name, fields_));
+          next = field - shape.children.data();
+        }
       }
-      return ReadValue(child, shape.children[next++], depth + 1);
+      Shape& field = shape.children[next++];
+      if (std::exchange(field.last_object, object) == object) return RepeatedKey(field.path);
+      return ReadValue(child, field, depth + 1);
     });
   }
 
@@ -303,72 +221,59 @@ class Observer final : public Walker {
 
   const TextOptions& options_;
   int fields_ = 0;
+  int64_t objects_ = 0;
 };
-
-// In valid JSON, '}' and '{' with only a line break between them can only be two rows.
-size_t CutBetweenLines(std::string_view text) {
-  for (size_t end = text.rfind("\n{"); end != std::string_view::npos && end > 0;
-       end = text.rfind("\n{", end - 1)) {
-    const size_t last = text.find_last_not_of(" \t\r\n", end);
-    if (last == std::string_view::npos || text[last] == '}') return end + 1;
-  }
-  return 0;
-}
-
-size_t CutByDepth(std::string_view text, bool in_array, int64_t depth) {
-  size_t cut = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (c == '"') {
-      for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i) i += text[i] == '\\';
-    } else if (c == '{' || c == '[') {
-      ++depth;
-    } else if (c == '}' || c == ']') {
-      --depth;
-    }
-    if (in_array ? c == ',' && depth <= 1 : (c == '}' || c == '\n') && depth <= 0) cut = i + 1;
-  }
-  return cut;
-}
 
 class JsonFormat final : public TextFormat {
  public:
-  explicit JsonFormat(TextOptions options) : TextFormat(std::move(options)) {}
+  JsonFormat(TextOptions options, JsonLayout layout)
+      : TextFormat(std::move(options)), layout_(layout) {}
 
   Result<size_t> Start(std::string_view head, bool /*head_is_all*/) override {
-    numbers_rows_ = in_array_ = Trim(head).starts_with('[');
+    numbers_rows_ = layout_ == JsonLayout::kLoose && Trim(head).starts_with('[');
+    if (numbers_rows_) layout_ = JsonLayout::kArray;
     return 0;
   }
 
   size_t Cut(std::string_view text, bool starts_body) const override {
-    if (in_array_) return CutByDepth(text, true, starts_body ? 0 : 1);
-    const size_t cut = CutBetweenLines(text);
-    return cut > 0 ? cut : CutByDepth(text, false, 0);
+    if (layout_ == JsonLayout::kLines) return text.rfind('\n') + 1;
+    return layout_ == JsonLayout::kArray ? CutArrayRows(text, starts_body) : CutLooseRows(text);
+  }
+
+  Result<std::vector<std::string_view>> Split(const Chunk& chunk) const override {
+    if (layout_ == JsonLayout::kLines) return SplitLines(chunk.text);
+    if (LayoutOf(chunk) == JsonLayout::kLoose) return SplitLooseRows(chunk.text);
+    return SplitArrayRows(chunk.text, chunk.starts_body, chunk.ends_body);
   }
 
   Status Decode(const Chunk& chunk, int64_t max_bytes, Column& rows,
                 Progress& progress) const override {
     Decoder decoder(progress);
-    return decoder.Rows(chunk, in_array_, [&] { return decoder.ReadRow(rows, max_bytes); });
+    return decoder.Rows(chunk, LayoutOf(chunk), [&] { return decoder.ReadRow(rows, max_bytes); });
   }
 
   Status Observe(const Chunk& chunk, const Node& known, Shape& shape,
                  Progress& progress) const override {
     Observer observer(progress, options_);
-    return observer.Rows(chunk, in_array_, [&]() -> Result<bool> {
+    return observer.Rows(chunk, LayoutOf(chunk), [&]() -> Result<bool> {
       LG_TRY(observer.ReadValue(&known, shape, 0));
       return true;
     });
   }
 
  private:
-  bool in_array_ = false;
+  JsonLayout LayoutOf(const Chunk& chunk) const {
+    return chunk.is_lifted ? JsonLayout::kLoose : layout_;
+  }
+
+  JsonLayout layout_;
 };
 
 }  // namespace
 
-std::unique_ptr<TextFormat> MakeJsonFormat(TextOptions options) {
-  return std::make_unique<JsonFormat>(std::move(options));
+std::unique_ptr<TextFormat> MakeJsonFormat(TextOptions options, bool one_row_per_line) {
+  return std::make_unique<JsonFormat>(std::move(options),
+                                      one_row_per_line ? JsonLayout::kLines : JsonLayout::kLoose);
 }
 
 }  // namespace lakegate::ingest

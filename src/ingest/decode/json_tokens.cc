@@ -43,7 +43,7 @@ Status CheckUtf8(std::string_view text, size_t& error_offset) {
   error_offset = run.data() - text.data();
   return Invalid(
       "the bytes \"{}\" are not valid UTF-8; save the file as UTF-8, or pass the option "
-      "encoding=windows-1252 if that is its encoding",
+      "encoding=windows-1252 or whichever is its encoding",
       Excerpt(run, 8));
 }
 

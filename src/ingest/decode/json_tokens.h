@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "ingest/decode/padded_key.h"
 
 namespace lakegate::ingest {
 
@@ -32,6 +33,13 @@ class JsonTokens {
   bool Skip(char c) {
     if (Peek() != c) return false;
     ++next_;
+    return true;
+  }
+
+  // Passes over a member's name and colon if the name, with its quotes, is spelt as in `key`.
+  bool SkipKey(const PaddedKey& key) {
+    if (!key.Starts(text_ + *next_) || text_[next_[1]] != ':') return false;
+    next_ += 2;
     return true;
   }
 

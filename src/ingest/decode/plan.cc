@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "datafile/arrow_schema.h"
 #include "datafile/nested_array.h"
+#include "ingest/decode/names.h"
 
 namespace lakegate::ingest {
 namespace {
@@ -41,7 +42,9 @@ Status AddChildren(Node& node) {
   const arrow::FieldVector& arrow_fields = datafile::ChildFields(*node.arrow_type);
   for (size_t i = 0; i < node.type.fields.size(); ++i) {
     const iceberg::Field& field = node.type.fields[i];
-    Node child{.name = field.name,
+    Node child{.field_id = field.id,
+               .key = PaddedKey(field.name),
+               .name = field.name,
                .path = ChildPath(node.path, field.name),
                .type = field.type,
                .required = !arrow_fields[i]->nullable(),
@@ -53,12 +56,21 @@ Status AddChildren(Node& node) {
     LG_TRY(AddChildren(child));
     if (node.type.id == TypeId::kStruct) node.slot_bytes += child.slot_bytes;
     node.positions.emplace(field.name, i);
+    const auto [folded, is_first] = node.folded_positions.emplace(FoldName(field.name), i);
+    if (!is_first) folded->second = -1;
     node.children.push_back(std::move(child));
   }
   return {};
 }
 
 }  // namespace
+
+int Node::Find(std::string_view child_name) const {
+  if (const auto found = positions.find(child_name); found != positions.end()) return found->second;
+  if (positions.empty()) return -1;
+  const auto found = folded_positions.find(FoldName(child_name));
+  return found == folded_positions.end() ? -1 : found->second;
+}
 
 Result<std::shared_ptr<const Plan>> Plan::For(const iceberg::Schema& schema) {
   static LruCache<Plan> cache(kPlanCacheBytes);

@@ -11,17 +11,17 @@
 #include "base/result.h"
 #include "iceberg/schema.h"
 #include "iceberg/value.h"
+#include "ingest/decode/padded_key.h"
 
 namespace lakegate::ingest {
 
 // A field with what decoding needs to know of it.
 struct Node {
-  // The position of a struct's child, or -1.
-  int Find(std::string_view child_name) const {
-    const auto found = positions.find(child_name);
-    return found == positions.end() ? -1 : found->second;
-  }
+  // The position of a struct's child, or -1. Failing an exact match, see FoldName.
+  int Find(std::string_view child_name) const;
 
+  int field_id = 0;
+  PaddedKey key;
   std::string name;
   std::string path;  // Dotted. Empty for the row itself.
   iceberg::Type type;
@@ -32,6 +32,7 @@ struct Node {
   int64_t slot_bytes = 0;  // The most that a null takes, with a struct's children.
   std::vector<Node> children;
   std::map<std::string, int, std::less<>> positions;
+  std::map<std::string, int> folded_positions;  // -1 for a name that several children share.
 };
 
 struct Plan {

@@ -13,6 +13,19 @@ using iceberg::Int128;
 
 constexpr int kMaxExponent = 100'000'000;
 
+constexpr std::array<std::pair<std::string_view, std::string_view>, 11> kBooleanWords = {
+    {{"yes", "no"},
+     {"y", "n"},
+     {"t", "f"},
+     {"1", "0"},
+     {"on", "off"},
+     {"wahr", "falsch"},
+     {"vrai", "faux"},
+     {"verdadero", "falso"},
+     {"verdadeiro", "falso"},
+     {"vero", "falso"},
+     {"waar", "onwaar"}}};
+
 bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 
 bool Skip(std::string_view& text, char c) {
@@ -172,11 +185,13 @@ template std::optional<double> ParseReal(std::string_view text);
 
 std::optional<bool> ParseBoolean(std::string_view text, bool lenient) {
   if (text == "true" || text == "false") return text.size() == 4;
-  if (text.size() > 5) return std::nullopt;
+  if (text.size() > 10) return std::nullopt;
   const std::string word = AsciiLower(text);
   if (word == "true" || word == "false") return word.size() == 4;
-  if (lenient && (word == "t" || word == "yes" || word == "y" || word == "1")) return true;
-  if (lenient && (word == "f" || word == "no" || word == "n" || word == "0")) return false;
+  if (!lenient) return std::nullopt;
+  for (const auto& [yes, no] : kBooleanWords) {
+    if (word == yes || word == no) return word == yes;
+  }
   return std::nullopt;
 }
 

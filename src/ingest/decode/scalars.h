@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,6 +21,45 @@ struct Numeral {
 };
 std::optional<Numeral> ScanNumeral(std::string_view text, bool lenient);
 
+// Most numbers of JSON: up to 15 digits with no exponent, which one division makes the nearest
+// double.
+struct ShortNumber {
+  static constexpr size_t kMaxDigits = 15;
+
+  int64_t ToInteger() const { return negative ? -digits : digits; }
+  double ToDouble() const {
+    static constexpr std::array<double, kMaxDigits> kPowers = {
+        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+    const double size = static_cast<double>(digits) / kPowers[decimals];
+    return negative ? -size : size;
+  }
+
+  bool negative = false;
+  int64_t digits = 0;
+  size_t decimals = 0;
+};
+
+inline bool ScanShortNumber(std::string_view text, ShortNumber& number) {
+  const bool negative = text.starts_with('-');
+  text.remove_prefix(negative ? 1 : 0);
+  if (text.size() > ShortNumber::kMaxDigits) return false;
+  int64_t digits = 0;
+  size_t i = 0;
+  const auto take_digits = [&] {
+    for (; i < text.size() && text[i] >= '0' && text[i] <= '9'; ++i)
+      digits = digits * 10 + (text[i] - '0');
+  };
+  take_digits();
+  const size_t whole = i;
+  if (whole == 0 || (whole > 1 && text[0] == '0')) return false;
+  if (whole + 1 < text.size() && text[whole] == '.') {
+    ++i;
+    take_digits();
+  }
+  number = {negative, digits, i == whole ? 0 : i - whole - 1};
+  return i == text.size();
+}
+
 // The unscaled value, in at most `precision` digits.
 std::optional<iceberg::Int128> ParseScaled(std::string_view text, int precision, int scale);
 std::optional<int64_t> ParseLong(std::string_view text);
@@ -30,7 +70,8 @@ std::optional<Real> ParseReal(std::string_view text);
 // "NaN", "-Infinity", "inf".
 bool IsNonFinite(std::string_view text);
 
-// "true" or "false" in any case. With `lenient`, also t, f, yes, no, y, n, 1 and 0.
+// "true" or "false" in any case. With `lenient`, also yes, y, t, on, 1, their opposites, and
+// the words that spreadsheets write in other languages.
 std::optional<bool> ParseBoolean(std::string_view text, bool lenient);
 
 // An ISO 8601 date, alone or with a time and perhaps an offset.

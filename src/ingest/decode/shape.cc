@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "ingest/decode/limits.h"
+#include "ingest/decode/names.h"
 #include "ingest/decode/scalars.h"
 
 namespace lakegate::ingest {
@@ -29,47 +30,60 @@ uint32_t KindOfNumber(std::string_view text, const Numeral& numeral) {
          (ParseReal<double>(text) ? 0U : Shape::kNotDouble);
 }
 
-uint32_t KindOf(std::string_view text, Spelling spelling, const TextOptions& options) {
-  if (spelling != Spelling::kString) {
-    const bool is_cell = spelling == Spelling::kCell;
-    text = TrimSpaces(text);
-    std::string scratch;
-    const std::string_view number = is_cell ? WithDecimalPoint(text, options, scratch) : text;
-    if (const auto numeral = ScanNumeral(number, /*lenient=*/true)) {
-      // A plus sign before digits more often starts a telephone number.
-      return numeral->is_integer && text[0] == '+' ? Shape::kText : KindOfNumber(number, *numeral);
-    }
-    if (IsNonFinite(text)) return is_cell ? Shape::kNonFiniteWord : Shape::kFraction;
-    if (ParseBoolean(text, /*lenient=*/false)) return Shape::kBoolean;
-  }
-  const std::optional<Moment> moment = ParseMoment(text);
-  if (!moment || moment->time_ns % 1000 != 0) return Shape::kText;
-  if (!moment->has_time) return Shape::kDate;
-  return moment->offset_seconds ? Shape::kTimestampTz : Shape::kTimestamp;
+uint32_t KindOfMoment(const Moment& moment) {
+  if (moment.time_ns % 1000 != 0) return Shape::kText;
+  if (!moment.has_time) return Shape::kDate;
+  return moment.offset_seconds ? Shape::kTimestampTz : Shape::kTimestamp;
 }
 
-// The narrowest type that holds every value seen without loss.
-Type PrimitiveType(uint32_t kinds) {
-  const auto only = [&](uint32_t allowed) { return (kinds & ~allowed) == 0; };
-  if (only(Shape::kBoolean)) return {TypeId::kBoolean};
-  if (only(Shape::kInteger | Shape::kNotDouble)) return {TypeId::kLong};
-  if (only(Shape::kInteger | Shape::kWideInteger | Shape::kNotDouble)) {
-    return {.id = TypeId::kDecimal, .precision = kMaxDecimalDigits};
+uint32_t KindOfLiteral(std::string_view text) {
+  if (const auto numeral = ScanNumeral(text, /*lenient=*/false)) {
+    return KindOfNumber(text, *numeral) | Shape::kLoneNumber;
   }
-  if (only(Shape::kInteger | Shape::kWideInteger | Shape::kFraction | Shape::kNonFiniteWord) &&
-      kinds != Shape::kNonFiniteWord) {
-    return {TypeId::kDouble};
+  return IsNonFinite(text) ? Shape::kFraction | Shape::kLoneNumber : Shape::kBoolean;
+}
+
+// Programs mean their strings, so other spellings of dates count only if an option asks.
+uint32_t KindOfString(std::string_view text, const TextOptions& options) {
+  if (const std::optional<Moment> moment = ParseMoment(text)) return KindOfMoment(*moment);
+  const auto date = options.date_order ? ReadDate(text, options.date_order) : std::nullopt;
+  return date && date->clue == Clue::kNone ? KindOfMoment(date->moment) : Shape::kText;
+}
+
+bool IsAddress(std::string_view text) {
+  const auto is_byte = [](const std::string& part) {
+    return ParseInteger(part).value_or(256) < 256;
+  };
+  return std::ranges::count(text, '.') == 3 && std::ranges::all_of(Split(text, '.'), is_byte);
+}
+
+uint32_t KindOfCell(std::string_view text, const TextOptions& options, Clue& clue) {
+  if (const std::optional<Moment> moment = ParseMoment(text)) return KindOfMoment(*moment);
+  if (const auto number = ReadNumber(text, std::nullopt)) {
+    const Numeral numeral = *ScanNumeral(number->plain, /*lenient=*/true);
+    // A plus sign before digits more often starts a telephone number.
+    const bool is_call = numeral.is_integer && text[0] == '+' && number->clue == Clue::kNone;
+    if (is_call || IsAddress(text)) return Shape::kText;
+    clue = number->clue;
+    return KindOfNumber(number->plain, numeral) | (number->needs_company ? 0U : Shape::kLoneNumber);
   }
-  if (only(Shape::kDate)) return {TypeId::kDate};
-  if (only(Shape::kDate | Shape::kTimestamp)) return {TypeId::kTimestamp};
-  if (only(Shape::kTimestampTz)) return {TypeId::kTimestampTz};
-  return {TypeId::kString};
+  if (IsNonFinite(text)) return Shape::kNonFiniteWord;
+  if (const std::optional<bool> truth = ParseBoolean(text, /*lenient=*/true)) {
+    const std::string word = AsciiLower(text);
+    if (word == "true" || word == "false" || word == "yes") return Shape::kBoolean;
+    return *truth ? Shape::kYes : Shape::kNo;
+  }
+  const std::optional<DateReading> date = ReadDate(text, options.date_order);
+  if (date) clue = date->clue;
+  // One in the other order than the option's is for decoding to refuse, with its line.
+  const auto any = date ? date : ReadDate(text, std::nullopt);
+  return any ? KindOfMoment(any->moment) : Shape::kText;
 }
 
 std::optional<Field> NewField(const Shape& shape, std::vector<std::string>& untyped) {
   Field field{.name = shape.name};
   if (shape.declared || (shape.kinds & ~kNested) != 0) {
-    field.type = shape.declared.value_or(PrimitiveType(shape.kinds));
+    field.type = shape.declared.value_or(shape.PrimitiveType());
     return field;
   }
   std::vector<std::string> untyped_within;
@@ -99,7 +113,11 @@ void Extend(Type& type, const Shape& shape, int& last_id, std::vector<std::strin
   std::vector<Field> added;
   for (size_t i = 0; i < shape.children.size(); ++i) {
     const Shape& child = shape.children[i];
-    const auto known = std::ranges::find(type.fields, child.name, &Field::name);
+    auto known = std::ranges::find(type.fields, child.name, &Field::name);
+    if (known == type.fields.end()) {
+      known = std::ranges::find(type.fields, FoldName(child.name),
+                                [](const Field& field) { return FoldName(field.name); });
+    }
     if (known == type.fields.end()) {
       if (type.id != TypeId::kStruct) continue;
       if (auto field = NewField(child, untyped)) added.push_back(*std::move(field));
@@ -173,21 +191,74 @@ Status Shape::Add(uint32_t more_kinds) {
 
 Status Shape::AddValue(std::string_view text, Spelling spelling, const TextOptions& options) {
   if ((kinds & kText) != 0) return {};
-  return Add(KindOf(text, spelling, options));
+  if (spelling == Spelling::kLiteral) return Add(KindOfLiteral(text));
+  if (spelling == Spelling::kString) return Add(KindOfString(text, options));
+  text = TrimSpaces(text);
+  Clue clue = Clue::kNone;
+  LG_TRY(Add(KindOfCell(text, options, clue)));
+  Note(clue, text);
+  return {};
+}
+
+void Shape::Note(Clue clue, std::string_view text) {
+  if (clue != Clue::kNone && example(clue).empty()) examples[static_cast<size_t>(clue)] = text;
+}
+
+void Shape::KeepAsText(const TextOptions& options) {
+  if (options.text_columns.empty()) return;
+  for (Shape& child : children) child.KeepAsText(options);
+  if ((kinds & ~kNested) != 0 && (std::ranges::contains(options.text_columns, "*") ||
+                                  std::ranges::contains(options.text_columns, FoldName(path)))) {
+    kinds = kText;
+  }
+}
+
+Type Shape::PrimitiveType() const {
+  const auto only = [&](uint32_t allowed) { return (kinds & ~allowed) == 0; };
+  const auto has = [&](uint32_t wanted) { return (kinds & wanted) == wanted; };
+  if (only(kBoolean | kYes | kNo) && (has(kBoolean) || has(kYes | kNo))) return {TypeId::kBoolean};
+  if (has(kLoneNumber)) {
+    constexpr uint32_t kWhole = kLoneNumber | kInteger;
+    if (only(kWhole | kNotDouble)) return {TypeId::kLong};
+    if (only(kWhole | kWideInteger | kNotDouble)) {
+      return {.id = TypeId::kDecimal, .precision = kMaxDecimalDigits};
+    }
+    if (only(kWhole | kWideInteger | kFraction | kNonFiniteWord)) return {TypeId::kDouble};
+  }
+  if (kinds == kDate) return {TypeId::kDate};
+  if (has(kTimestamp) && only(kDate | kTimestamp)) return {TypeId::kTimestamp};
+  return {kinds == kTimestampTz ? TypeId::kTimestampTz : TypeId::kString};
+}
+
+bool Shape::Covers(const Shape& other) const {
+  for (size_t i = 0; i < kClueCount; ++i) {
+    if (examples[i].empty() && !other.examples[i].empty()) return false;
+  }
+  return (other.kinds & ~kinds) == 0 &&
+         std::ranges::all_of(other.positions, [&](const auto& entry) {
+           const auto found = positions.find(entry.first);
+           return found != positions.end() &&
+                  children[found->second].Covers(other.children[entry.second]);
+         });
 }
 
 Result<Shape*> Shape::Child(std::string_view child_name, int& count) {
-  if (const auto found = positions.find(child_name); found != positions.end()) {
+  std::string folded = FoldName(child_name);
+  if (const auto found = positions.find(folded); found != positions.end()) {
     return &children[found->second];
   }
   if (++count > kMaxColumns) return TooManyColumns();
   if (child_name.size() > kMaxNameBytes) LG_TRY(CheckName(child_name, path));
-  positions.emplace(child_name, children.size());
-  return &children.emplace_back(std::string(child_name), ChildPath(path, child_name));
+  positions.emplace(std::move(folded), children.size());
+  const std::string_view trimmed = TrimName(child_name);
+  Shape& child = children.emplace_back(std::string(trimmed), ChildPath(path, trimmed));
+  child.key = PaddedKey(child_name);
+  return &child;
 }
 
 Status Shape::Merge(const Shape& other, int& count) {
   LG_TRY(Add(other.kinds));
+  for (size_t i = 0; i < kClueCount; ++i) Note(static_cast<Clue>(i), other.examples[i]);
   for (const Shape& child : other.children) {
     LG_TRY(LG_TRY(Child(child.name, count))->Merge(child, count));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -28,13 +29,27 @@ struct Shape {
     kStruct = 1 << 10,
     kList = 1 << 11,
     kMap = 1 << 12,
+    kLoneNumber = 1 << 13,  // A number that needs no company; see NumberReading.
+    kYes = 1 << 14,  // "Y" and "NO" in CSV cells: booleans only if the column has both kinds.
+    kNo = 1 << 15,
   };
 
   // Fails if one field would hold both plain values and nested ones.
   Status Add(uint32_t more_kinds);
   Status AddValue(std::string_view text, Spelling spelling, const TextOptions& options);
 
-  // Adds the child if it is new. `count` tallies the fields of the whole tree.
+  void Note(Clue clue, std::string_view text);
+  // Makes the plain fields that the option text-columns names strings.
+  void KeepAsText(const TextOptions& options);
+
+  // The narrowest type that holds every value seen without loss.
+  iceberg::Type PrimitiveType() const;
+  // The first value that gave the clue; empty if none did.
+  const std::string& example(Clue clue) const { return examples[static_cast<size_t>(clue)]; }
+  // Whether merging `other` would change nothing.
+  bool Covers(const Shape& other) const;
+
+  // Adds the child if no other has its folded name. `count` tallies the fields of the whole tree.
   Result<Shape*> Child(std::string_view child_name, int& count);
   Status Merge(const Shape& other, int& count);
 
@@ -45,7 +60,10 @@ struct Shape {
   std::optional<iceberg::Type> declared;
   // In the order first seen. A list's is "element"; a map's are "key" and "value".
   std::vector<Shape> children;
-  std::map<std::string, size_t, std::less<>> positions;
+  std::map<std::string, size_t, std::less<>> positions;  // By folded name.
+  std::array<std::string, kClueCount> examples;
+  PaddedKey key;
+  int64_t last_object = 0;  // The last JSON object that had the field, counted within a chunk.
 };
 
 // `schema` with the typed fields of `row` that it lacks. The paths of the rest go to `untyped`.

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/result.h"
 #include "ingest/decode/column.h"
@@ -15,12 +16,27 @@ inline constexpr size_t kChunkPaddingBytes = 64;
 
 // Whole rows of text, followed in memory by kChunkPaddingBytes zeros.
 struct Chunk {
+  void Adopt(std::string rows) {
+    const size_t size = rows.size();
+    rows.append(kChunkPaddingBytes, '\0');
+    storage = std::make_shared<std::string>(std::move(rows));
+    text = {storage->data(), size};
+  }
+
   std::shared_ptr<const std::string> storage;
   std::string_view text;
   int64_t first_line = 1;
   bool starts_body = false;
   bool ends_body = false;
+  // Whether the rows were copied out of the body, without the brackets and commas of an array.
+  bool is_lifted = false;
 };
+
+inline int64_t CountLines(std::string_view text, char line_end) {
+  int64_t lines = 0;
+  for (size_t at = text.find(line_end); at != text.npos; at = text.find(line_end, at + 1)) ++lines;
+  return lines;
+}
 
 // How far a pass over a chunk got.
 struct Progress {
@@ -33,7 +49,7 @@ struct Progress {
   bool skipped_value = false;
 };
 
-// The grammar of JSON or CSV. Decode and Observe are thread-safe; their errors name no line.
+// The grammar of JSON or CSV. Its const methods are thread-safe; their errors name no line.
 class TextFormat {
  public:
   virtual ~TextFormat() = default;
@@ -41,12 +57,17 @@ class TextFormat {
   // Looks at the start of the body, and gives the length of what comes before the rows.
   virtual Result<size_t> Start(std::string_view head, bool head_is_all) = 0;
 
-  // Settles the options that depend on the table's columns. Only the first call that succeeds
-  // counts.
-  virtual Status Settle(const Node& /*known*/) { return {}; }
+  // Settles what the start of the body shows of its writer's habits, in the known columns.
+  virtual Status Preview(const Node& /*known*/) { return {}; }
+
+  // Settles the rest, once Observe has gathered all of the body in `row`.
+  virtual Status Conclude(const Node& /*known*/, Shape& /*row*/) { return {}; }
 
   // The length of the whole rows at the start of `text`; 0 if there is none yet.
   virtual size_t Cut(std::string_view text, bool starts_body) const = 0;
+
+  // The rows of a chunk, malformed ones too. Fails if they cannot be told apart.
+  virtual Result<std::vector<std::string_view>> Split(const Chunk& chunk) const = 0;
 
   // Appends rows to `rows`, stopping early once their slots take more than `max_bytes`.
   virtual Status Decode(const Chunk& chunk, int64_t max_bytes, Column& rows,
@@ -57,6 +78,8 @@ class TextFormat {
                          Progress& progress) const = 0;
 
   const TextOptions& options() const { return options_; }
+  // Whether Conclude may change how values are read.
+  virtual bool has_habits() const { return false; }
   char line_end() const { return line_end_; }
   // Whether a line says too little about where a row is, as in an array on one line.
   bool numbers_rows() const { return numbers_rows_; }
@@ -69,7 +92,7 @@ class TextFormat {
   bool numbers_rows_ = false;
 };
 
-std::unique_ptr<TextFormat> MakeJsonFormat(TextOptions options);
+std::unique_ptr<TextFormat> MakeJsonFormat(TextOptions options, bool one_row_per_line);
 std::unique_ptr<TextFormat> MakeCsvFormat(TextOptions options);
 
 }  // namespace lakegate::ingest

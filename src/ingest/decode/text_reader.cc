@@ -1,15 +1,19 @@
 #include "ingest/decode/text_reader.h"
 
 #include <deque>
+#include <set>
 
 #include <arrow/api.h>
 
+#include "datafile/spool.h"
 #include "ingest/decode/allowance.h"
+#include "ingest/decode/chunk_decoder.h"
 #include "ingest/decode/limits.h"
-#include "ingest/decode/spool.h"
 
 namespace lakegate::ingest {
 namespace {
+
+using datafile::Spool;
 
 constexpr int64_t kMinChunkBytes = 64 * kKiB;
 constexpr int64_t kMaxChunkBytes = 512 * kKiB;
@@ -17,33 +21,11 @@ constexpr int64_t kMaxChunksInFlight = 8;
 // The text, its index, the decoded rows with room to grow, and a copy in the spool.
 constexpr int64_t kMemoryPerTextByte = 6;
 constexpr int64_t kMemoryPerRequestBytes = 16 * kKiB;
-constexpr int64_t kMinBatchBytes = kMiB;
-
-int64_t CountLines(std::string_view text, char line_end) {
-  int64_t lines = 0;
-  for (size_t at = text.find(line_end); at != text.npos; at = text.find(line_end, at + 1)) ++lines;
-  return lines;
-}
 
 void Resize(std::string& text, size_t size) {
   text.reserve(size + kChunkPaddingBytes);
   text.resize_and_overwrite(size, [size](char*, size_t) { return size; });
 }
-
-void Adopt(std::string text, Chunk& chunk) {
-  const size_t size = text.size();
-  text.append(kChunkPaddingBytes, '\0');
-  chunk.storage = std::make_shared<std::string>(std::move(text));
-  chunk.text = {chunk.storage->data(), size};
-}
-
-// What one pass made of a chunk, or of its start.
-struct Outcome {
-  Status status;
-  Progress progress;
-  std::shared_ptr<arrow::RecordBatch> batch;
-  Shape shape;
-};
 
 using NextChunk = std::function<Result<std::optional<Chunk>>()>;
 using Parse = std::function<Outcome(const Chunk&)>;
@@ -66,16 +48,15 @@ class Pipeline {
     }
   }
 
-  // Gives nothing at the end. After an outcome with no error or new field, moves past the rows that
-  // it covers.
+  // Gives nothing at the end. After an outcome that is neither an error nor put off, moves past the
+  // rows that it covers.
   Result<std::optional<std::pair<Chunk, Outcome>>> Next(char line_end) {
     LG_TRY(Fill());
     if (items_.empty()) return std::nullopt;
     Item& item = items_.front();
     Outcome outcome = item.outcome.valid() ? item.outcome.get() : parse_(item.chunk);
     const Chunk chunk = item.chunk;
-    if (outcome.status && !outcome.progress.found_new_field)
-      Advance(outcome.progress.offset, line_end);
+    if (outcome.status && !outcome.is_put_off) Advance(outcome.progress.offset, line_end);
     return std::pair(chunk, std::move(outcome));
   }
 
@@ -120,8 +101,9 @@ class Pipeline {
 class TextReader final : public BodyReader {
  public:
   TextReader(std::unique_ptr<BodySource> body, int64_t size_bytes,
-             std::unique_ptr<TextFormat> format, const DecodeResources& resources)
+             std::unique_ptr<TextFormat> format, const DecodeResources& resources, RowPolicy policy)
       : cpu_(resources.cpu),
+        policy_(std::move(policy)),
         body_(std::move(body)),
         format_(std::move(format)),
         chunk_bytes_(std::min(
@@ -142,11 +124,15 @@ class TextReader final : public BodyReader {
   }
 
   Result<bool> ReadKnown(const iceberg::Schema& schema, const RowSink& sink) override {
-    const auto plan = LG_TRY(PlanFor(schema));
-    Pipeline pipeline(cpu_, window_bytes_, [this] { return ReadChunk(); }, KnownDecoder(*plan));
+    const auto plan = LG_TRY(Plan::For(schema));
+    LG_TRY(format_->Preview(plan->row));
+    const ChunkDecoder decoder(*format_, *plan, policy_);
+    Pipeline pipeline(
+        cpu_, window_bytes_, [this] { return ReadChunk(); },
+        [&](const Chunk& chunk) { return decoder.DecodeKnown(chunk); });
     while (auto step = LG_TRY(pipeline.Next(format_->line_end()))) {
       auto& [chunk, outcome] = *step;
-      if (outcome.progress.found_new_field) {
+      if (outcome.is_put_off) {
         for (const Pipeline::Item& item : pipeline.unfinished()) LG_TRY(Keep(item.chunk));
         return false;
       }
@@ -156,28 +142,23 @@ class TextReader final : public BodyReader {
   }
 
   Result<iceberg::Schema> Infer(const iceberg::Schema& schema, int last_column_id) override {
-    const auto plan = LG_TRY(PlanFor(schema));
-    Pipeline pipeline(cpu_, window_bytes_, Rest(), [&](const Chunk& chunk) {
-      Outcome outcome;
-      outcome.status = format_->Observe(chunk, plan->row, outcome.shape, outcome.progress);
-      return outcome;
-    });
-    Shape row;
-    int fields = 0;
-    int64_t rows = known_rows_;
-    while (auto step = LG_TRY(pipeline.Next(format_->line_end()))) {
-      auto& [chunk, outcome] = *step;
-      LG_TRY(Deliver(chunk, outcome, {}, rows));
-      LG_TRY(row.Merge(outcome.shape, fields));
-    }
-    return Evolve(schema, row, last_column_id, untyped_);
+    return Evolve(schema, LG_TRY(Survey(schema)), last_column_id, untyped_);
   }
 
   std::vector<std::string> UntypedColumns() const override { return untyped_; }
 
+  std::vector<int> FractionColumns() const override {
+    return {fraction_ids_.begin(), fraction_ids_.end()};
+  }
+
+  bool InferCheckedAll() const override { return checked_all_; }
+
   Status ReadRest(const iceberg::Schema& schema, const RowSink& sink) override {
-    const auto plan = LG_TRY(PlanFor(schema));
-    Pipeline pipeline(cpu_, window_bytes_, Rest(), Decoder(*plan));
+    if (format_->has_habits() && !surveyed_) LG_TRY(Survey(schema));
+    const auto plan = LG_TRY(Plan::For(schema));
+    const ChunkDecoder decoder(*format_, *plan, policy_);
+    Pipeline pipeline(cpu_, window_bytes_, Rest(),
+                      [&](const Chunk& chunk) { return decoder.DecodeRest(chunk); });
     int64_t rows = known_rows_;
     while (auto step = LG_TRY(pipeline.Next(format_->line_end()))) {
       LG_TRY(Deliver(step->first, step->second, sink, rows));
@@ -192,41 +173,39 @@ class TextReader final : public BodyReader {
     size_t size;
   };
 
-  Result<std::shared_ptr<const Plan>> PlanFor(const iceberg::Schema& schema) {
-    auto plan = LG_TRY(Plan::For(schema));
-    LG_TRY(format_->Settle(plan->row));
-    return plan;
-  }
-
-  // A later row may give a type to a field whose value was skipped, which must then not be null.
-  Parse KnownDecoder(const Plan& plan) const {
-    return [decode = Decoder(plan)](const Chunk& chunk) {
-      Outcome outcome = decode(chunk);
-      const bool is_last = chunk.ends_body && outcome.progress.offset == chunk.text.size();
-      outcome.progress.found_new_field |=
-          outcome.status && outcome.progress.skipped_value && !is_last;
-      return outcome;
-    };
-  }
-
-  Parse Decoder(const Plan& plan) const {
-    return [this, &plan](const Chunk& chunk) {
-      Outcome outcome;
-      Column rows(plan.row, format_->options());
-      const int64_t max_bytes = std::max(kMinBatchBytes, 4 * std::ssize(chunk.text));
-      outcome.status = format_->Decode(chunk, max_bytes, rows, outcome.progress);
-      if (outcome.status && rows.length() > 0) {
-        outcome.batch =
-            arrow::RecordBatch::Make(plan.arrow_schema, rows.length(), rows.Finish()->child_data);
-      }
-      return outcome;
-    };
+  // What the rest of the body shows beyond `schema`.
+  Result<Shape> Survey(const iceberg::Schema& schema) {
+    const auto plan = LG_TRY(Plan::For(schema));
+    const ChunkDecoder decoder(*format_, *plan, policy_);
+    Pipeline pipeline(cpu_, window_bytes_, Rest(),
+                      [&](const Chunk& chunk) { return decoder.Observe(chunk); });
+    Shape row;
+    int fields = 0;
+    int64_t rows = known_rows_;
+    fraction_ids_.clear();
+    while (auto step = LG_TRY(pipeline.Next(format_->line_end()))) {
+      auto& [chunk, outcome] = *step;
+      LG_TRY(Deliver(chunk, outcome, {}, rows));
+      LG_TRY(decoder.Absorb(outcome, schema, row, fields));
+      fraction_ids_.insert_range(outcome.findings.fraction_ids);
+    }
+    row.KeepAsText(format_->options());
+    LG_TRY(format_->Conclude(plan->row, row));
+    surveyed_ = true;
+    checked_all_ = schema.fields.empty() && !format_->options().date_order;
+    return row;
   }
 
   // Passes on the rows of an outcome, or its error with the place in the body.
   Status Deliver(const Chunk& chunk, Outcome& outcome, const RowSink& sink, int64_t& rows) const {
-    rows += outcome.progress.rows;
-    if (outcome.status) return outcome.batch ? sink(std::move(outcome.batch)) : Status();
+    const int64_t rows_before = std::exchange(rows, rows + outcome.progress.rows);
+    if (outcome.status) {
+      for (BadRow& bad : outcome.bad_rows) {
+        bad.row += rows_before;
+        LG_TRY(policy_.bad_rows(std::move(bad)));
+      }
+      return outcome.batch ? sink(std::move(outcome.batch)) : Status();
+    }
     const std::string_view before = chunk.text.substr(0, outcome.progress.offset);
     std::string place =
         std::format("line {}", chunk.first_line + CountLines(before, format_->line_end()));
@@ -251,7 +230,7 @@ class TextReader final : public BodyReader {
     Chunk chunk{.first_line = next_line_, .starts_body = !started_, .ends_body = ended_};
     started_ = true;
     if (!ended_) next_line_ += CountLines(text, format_->line_end());
-    Adopt(std::move(text), chunk);
+    chunk.Adopt(std::move(text));
     return chunk;
   }
 
@@ -293,12 +272,13 @@ class TextReader final : public BodyReader {
       Resize(text, kept.size);
       LG_TRY(spool_.ReadAt(kept.offset, text));
       Chunk chunk = kept.chunk;
-      Adopt(std::move(text), chunk);
+      chunk.Adopt(std::move(text));
       return chunk;
     };
   }
 
   ThreadPool& cpu_;
+  const RowPolicy policy_;
   const std::unique_ptr<BodySource> body_;
   const std::unique_ptr<TextFormat> format_;
   const int64_t chunk_bytes_;
@@ -315,6 +295,9 @@ class TextReader final : public BodyReader {
   Spool spool_;
   std::vector<Kept> kept_;
   std::vector<std::string> untyped_;
+  std::set<int> fraction_ids_;
+  bool surveyed_ = false;
+  bool checked_all_ = false;
 };
 
 }  // namespace
@@ -322,9 +305,10 @@ class TextReader final : public BodyReader {
 Result<std::unique_ptr<BodyReader>> OpenTextReader(std::unique_ptr<BodySource> body,
                                                    int64_t size_bytes,
                                                    std::unique_ptr<TextFormat> format,
-                                                   const DecodeResources& resources) {
-  auto reader =
-      std::make_unique<TextReader>(std::move(body), size_bytes, std::move(format), resources);
+                                                   const DecodeResources& resources,
+                                                   RowPolicy policy) {
+  auto reader = std::make_unique<TextReader>(std::move(body), size_bytes, std::move(format),
+                                             resources, std::move(policy));
   LG_TRY(reader->Start());
   return reader;
 }

@@ -12,6 +12,7 @@ namespace lakegate::ingest {
 Result<std::unique_ptr<BodyReader>> OpenTextReader(std::unique_ptr<BodySource> body,
                                                    int64_t size_bytes,
                                                    std::unique_ptr<TextFormat> format,
-                                                   const DecodeResources& resources);
+                                                   const DecodeResources& resources,
+                                                   RowPolicy policy);
 
 }  // namespace lakegate::ingest
