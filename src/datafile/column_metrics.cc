@@ -1,11 +1,5 @@
 #include "datafile/column_metrics.h"
 
-#include <cmath>
-
-#include <arrow/api.h>
-#include <parquet/metadata.h>
-#include <parquet/statistics.h>
-
 namespace lakegate::datafile {
 namespace {
 
@@ -52,10 +46,9 @@ std::optional<std::string> Above(std::string prefix, bool is_text) {
   return std::nullopt;
 }
 
-// Parquet's statistics differ from Iceberg's binary form only for decimals held as integers.
-Result<Value> FromStatistic(const std::string& bytes, const iceberg::Type& type,
-                            parquet::Type::type physical) {
-  if (type.id != TypeId::kDecimal || physical == parquet::Type::FIXED_LEN_BYTE_ARRAY) {
+// Parquet's plain encoding differs from Iceberg's binary form only for decimals held as integers.
+Result<Value> FromPlain(const std::string& bytes, const iceberg::Type& type, ValueForm form) {
+  if (type.id != TypeId::kDecimal || form.kind == ValueForm::Kind::kBigEndian) {
     return iceberg::FromBytes(bytes, type);
   }
   return iceberg::FromBytes(std::string(bytes.rbegin(), bytes.rend()), type);
@@ -67,43 +60,16 @@ bool ColumnMetrics::is_real() const {
   return leaf_.type.id == TypeId::kFloat || leaf_.type.id == TypeId::kDouble;
 }
 
-template <typename Real>
-void ColumnMetrics::AddReals(const arrow::Array& values) {
-  const auto* data = values.data()->GetValues<Real>(1);
-  const bool has_nulls = values.null_count() > 0;
-  Real lowest = INFINITY;
-  Real highest = -INFINITY;
-  for (int64_t i = 0; i < values.length(); ++i) {
-    if (has_nulls && values.IsNull(i)) continue;
-    const Real value = data[i];
-    nan_count_ += std::isnan(value);
-    if (value < lowest || (value == lowest && std::signbit(value))) lowest = value;
-    if (value > highest || (value == highest && !std::signbit(value))) highest = value;
-  }
-  if (lowest > highest) return;
-  Widen(double{lowest});
-  Widen(double{highest});
-}
-
-void ColumnMetrics::AddValues(const arrow::Array& values) {
-  if (leaf_.repeated || !leaf_.metrics.counts) return;
-  value_count_ += values.length();
-  null_count_ += values.null_count();
-  // Parquet's statistics count no NaNs, and blur the sign of zero.
-  if (leaf_.type.id == TypeId::kFloat) AddReals<float>(values);
-  if (leaf_.type.id == TypeId::kDouble) AddReals<double>(values);
-}
-
-Status ColumnMetrics::AddChunk(const parquet::ColumnChunkMetaData& chunk) {
-  size_bytes_ += chunk.total_compressed_size();
-  if (leaf_.repeated || !leaf_.metrics.bounds || is_real()) return {};
-  const auto statistics = chunk.is_stats_set() ? chunk.encoded_statistics() : nullptr;
-  if (statistics && statistics->has_min && statistics->has_max) {
-    Widen(LG_TRY(FromStatistic(statistics->min(), leaf_.type, chunk.type())));
-    Widen(LG_TRY(FromStatistic(statistics->max(), leaf_.type, chunk.type())));
-  } else if (!statistics || statistics->null_count != chunk.num_values()) {
-    bounds_known_ = false;  // Statistics are off, or a value was too long for them.
-  }
+Status ColumnMetrics::Add(const ChunkSummary& chunk) {
+  size_bytes_ += chunk.size_bytes;
+  value_count_ += chunk.value_count;
+  null_count_ += chunk.null_count;
+  nan_count_ += chunk.bounds.nan_count();
+  if (leaf_.repeated || !leaf_.metrics.bounds || chunk.bounds.empty()) return {};
+  bounds_known_ = bounds_known_ && chunk.bounds.known();
+  if (!bounds_known_) return {};
+  Widen(LG_TRY(FromPlain(chunk.bounds.lower(), leaf_.type, chunk.bounds.form())));
+  Widen(LG_TRY(FromPlain(chunk.bounds.upper(), leaf_.type, chunk.bounds.form())));
   return {};
 }
 

@@ -2,34 +2,30 @@
 
 #include <cstdint>
 
-#include <arrow/type_fwd.h>
-
 #include "base/result.h"
+#include "datafile/encode/value_bounds.h"
 #include "datafile/file_layout.h"
 #include "iceberg/data_file.h"
 
-namespace parquet {
-class ColumnChunkMetaData;
-}
-
 namespace lakegate::datafile {
+
+// One column of one row group.
+struct ChunkSummary {
+  int64_t size_bytes = 0;
+  int64_t value_count = 0;  // With the nulls.
+  int64_t null_count = 0;
+  ValueBounds bounds;
+};
 
 // Gathers what a manifest records about one column of one file.
 class ColumnMetrics {
  public:
   explicit ColumnMetrics(const Leaf& leaf) : leaf_(leaf) {}
 
-  // Call with all of the column's values, and then with each of its finished chunks.
-  void AddValues(const arrow::Array& values);
-  Status AddChunk(const parquet::ColumnChunkMetaData& chunk);
-
-  int64_t nan_count() const { return nan_count_; }
-
+  Status Add(const ChunkSummary& chunk);
   void AppendTo(iceberg::DataFile& file) const;
 
  private:
-  template <typename Real>
-  void AddReals(const arrow::Array& values);
   void Widen(const iceberg::Value& value);
   bool is_real() const;
 

@@ -213,8 +213,8 @@ Result<FileLayout> FileLayout::For(const iceberg::Schema& schema, const StringMa
   try {
     const NodeVector nodes = LG_TRY(ToNodes(schema.fields, false, layout.leaves));
     if (nodes.empty()) return Invalid("the table has no column to write");
-    layout.parquet_schema =
-        std::static_pointer_cast<GroupNode>(GroupNode::Make("table", Repetition::REQUIRED, nodes));
+    layout.parquet_schema = std::make_shared<parquet::SchemaDescriptor>();
+    layout.parquet_schema->Init(GroupNode::Make("table", Repetition::REQUIRED, nodes));
   } catch (const std::exception& error) {
     return Invalid("Parquet cannot store this schema: {}", error.what());
   }

@@ -12,8 +12,8 @@
 #include "base/result.h"
 #include "iceberg/schema.h"
 
-namespace parquet::schema {
-class GroupNode;
+namespace parquet {
+class SchemaDescriptor;
 }
 
 namespace lakegate::datafile {
@@ -47,7 +47,7 @@ struct FileLayout {
   static Result<FileLayout> For(const iceberg::Schema& schema, const StringMap& properties);
 
   iceberg::Schema schema;
-  std::shared_ptr<parquet::schema::GroupNode> parquet_schema;
+  std::shared_ptr<parquet::SchemaDescriptor> parquet_schema;
   std::vector<Leaf> leaves;
   arrow::Compression::type codec = arrow::Compression::ZSTD;
   std::optional<int> compression_level;

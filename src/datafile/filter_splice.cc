@@ -5,10 +5,8 @@
 #include <arrow/api.h>
 #include <arrow/io/memory.h>
 #include <parquet/bloom_filter.h>
-#include <parquet/xxhasher.h>
 
 #include "datafile/arrow_result.h"
-#include "datafile/arrow_value.h"
 
 namespace lakegate::datafile {
 namespace {
@@ -17,9 +15,8 @@ namespace {
 // input is our own, so a malformed one is a bug.
 class FooterEditor {
  public:
-  FooterEditor(std::string_view footer, const std::vector<std::optional<FilterLocation>>& filters,
-               const std::set<size_t>& with_nans)
-      : rest_(footer), filters_(filters), with_nans_(with_nans) {}
+  FooterEditor(std::string_view footer, const std::vector<std::optional<FilterLocation>>& filters)
+      : rest_(footer), filters_(filters) {}
 
   std::string Run() {
     CopyStruct(0);
@@ -44,7 +41,6 @@ class FooterEditor {
   // FileMetaData.row_groups, RowGroup.columns, ColumnChunk.meta_data.
   static constexpr std::array<int, 3> kPath = {4, 1, 3};
   static constexpr size_t kOffPath = kPath.size() + 1;
-  static constexpr int kStatisticsField = 12;
   static constexpr int kFilterOffsetField = 14;
   static constexpr int kFilterLengthField = 15;
 
@@ -101,12 +97,6 @@ class FooterEditor {
         filter_due = false;
       }
       if (wire == kStop) break;
-      if (filter_due && id == kStatisticsField && with_nans_.contains(next_filter_)) {
-        const size_t size = out_.size();
-        CopyValue(wire, kOffPath);
-        out_.resize(size);
-        continue;
-      }
       WriteHeader(id, wire, written_id);
       const bool on_path = step < kPath.size() && id == kPath[step];
       if (wire != kTrue && wire != kFalse) CopyValue(wire, on_path ? step + 1 : kOffPath);
@@ -134,55 +124,29 @@ class FooterEditor {
 
   std::string_view rest_;
   const std::vector<std::optional<FilterLocation>>& filters_;
-  const std::set<size_t>& with_nans_;
   size_t next_filter_ = 0;
   std::string out_;
 };
 
 }  // namespace
 
-void AppendHashes(const arrow::Array& values, std::vector<uint64_t>& hashes) {
-  const auto* decimal = dynamic_cast<const arrow::Decimal128Type*>(values.type().get());
-  const int precision = decimal == nullptr ? 0 : decimal->precision();
-  const int fixed_bytes = precision > 18 ? iceberg::DecimalBytes(precision) : 0;
-  const parquet::XxHasher hasher;
-  std::string big_endian;
-  for (int64_t i = 0; i < values.length(); ++i) {
-    if (values.IsNull(i)) continue;
-    // The hash is that of the plain encoding, which only for decimals is not Arrow's layout.
-    std::string_view bytes = BytesAt(values, i);
-    if (fixed_bytes > 0) {
-      bytes = big_endian.assign(bytes.rend() - fixed_bytes, bytes.rend());
-    } else if (precision > 0) {
-      bytes = bytes.substr(0, precision <= 9 ? 4 : 8);
-    }
-    const parquet::ByteArray plain(bytes);
-    hashes.push_back(hasher.Hash(&plain));
-  }
-}
-
-void KeepDistinct(std::vector<uint64_t>& hashes) {
+Result<std::string> BuildFilter(std::vector<uint64_t> hashes, const BloomSettings& settings) {
   std::ranges::sort(hashes);
   hashes.erase(std::ranges::unique(hashes).begin(), hashes.end());
-}
-
-Result<std::string> BuildFilter(const std::vector<uint64_t>& distinct_hashes,
-                                const BloomSettings& settings) {
-  const auto count = static_cast<uint32_t>(distinct_hashes.size());
+  const auto count = static_cast<uint32_t>(hashes.size());
   parquet::BlockSplitBloomFilter filter;
   filter.Init(std::min<uint64_t>(
       parquet::BlockSplitBloomFilter::OptimalNumOfBytes(count, settings.false_positive_rate),
       std::bit_floor<uint64_t>(settings.max_bytes)));
-  filter.InsertHashes(distinct_hashes.data(), static_cast<int>(count));
+  filter.InsertHashes(hashes.data(), static_cast<int>(count));
   const auto stream = LG_TRY(FromArrow(arrow::io::BufferOutputStream::Create()));
   filter.WriteTo(stream.get());
   return LG_TRY(FromArrow(stream->Finish()))->ToString();
 }
 
 std::string AddFiltersToFooter(std::string_view footer,
-                               const std::vector<std::optional<FilterLocation>>& filters,
-                               const std::set<size_t>& with_nans) {
-  return FooterEditor(footer, filters, with_nans).Run();
+                               const std::vector<std::optional<FilterLocation>>& filters) {
+  return FooterEditor(footer, filters).Run();
 }
 
 }  // namespace lakegate::datafile

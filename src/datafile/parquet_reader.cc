@@ -23,6 +23,10 @@ using parquet::arrow::SchemaField;
 // A file up to this size is fetched with one read.
 constexpr int64_t kSmallFileBytes = 512 * kKiB;
 constexpr int64_t kColumnBufferBytes = 64 * kKiB;
+// Each read of a remote store is a request, so they are made larger there.
+constexpr int64_t kMinRemoteReadBytes = 256 * kKiB;
+constexpr int64_t kMaxRemoteReadBytes = 4 * kMiB;
+constexpr int64_t kRemoteBufferBytes = 32 * kMiB;  // For all columns together.
 constexpr int64_t kMaxBatchRows = 64 * 1024;
 // A dictionary hides how large rows are. Unless the file says, its first batch is a probe: as many
 // rows as could at worst exceed the aim by this factor. Later batches go by the one before.
@@ -48,7 +52,8 @@ Result<std::unique_ptr<parquet::ParquetFileReader>> OpenFile(
     std::shared_ptr<storage::ObjectReader> object) {
   parquet::ReaderProperties properties;
   properties.set_page_checksum_verification(true);
-  if (object->size() <= kSmallFileBytes) {
+  const bool is_remote = object->is_remote();
+  if (object->size() <= (is_remote ? kMaxRemoteReadBytes : kSmallFileBytes)) {
     std::shared_ptr<arrow::Buffer> bytes = LG_TRY(FromArrow(arrow::AllocateBuffer(object->size())));
     LG_TRY(object->ReadAt(0, {bytes->mutable_data_as<char>(), static_cast<size_t>(bytes->size())}));
     return parquet::ParquetFileReader::Open(std::make_shared<arrow::io::BufferReader>(bytes),
@@ -56,7 +61,12 @@ Result<std::unique_ptr<parquet::ParquetFileReader>> OpenFile(
   }
   properties.enable_buffered_stream();
   properties.set_buffer_size(kColumnBufferBytes);
-  return parquet::ParquetFileReader::Open(AsArrowFile(std::move(object)), properties);
+  const auto file = AsArrowFile(std::move(object));
+  if (!is_remote) return parquet::ParquetFileReader::Open(file, properties);
+  const auto footer = parquet::ReadMetaData(file);
+  properties.set_buffer_size(std::clamp(kRemoteBufferBytes / std::max(1, footer->num_columns()),
+                                        kMinRemoteReadBytes, kMaxRemoteReadBytes));
+  return parquet::ParquetFileReader::Open(file, properties, footer);
 }
 
 std::shared_ptr<arrow::Field> WithMappedIds(const std::shared_ptr<arrow::Field>& field,

@@ -1,45 +1,49 @@
 #include "datafile/parquet_writer.h"
 
 #include <deque>
+#include <numeric>
 
 #include <arrow/api.h>
 #include <arrow/io/interfaces.h>
 #include <parquet/column_writer.h>
 #include <parquet/file_writer.h>
+#include <parquet/page_index.h>
 
+#include "base/guarded.h"
 #include "base/units.h"
 #include "datafile/arrow_io.h"
 #include "datafile/arrow_result.h"
-#include "datafile/column_metrics.h"
+#include "datafile/batches.h"
+#include "datafile/encode/chunk_encoder.h"
 #include "datafile/filter_splice.h"
-#include "datafile/nested_array.h"
 #include "datafile/shred.h"
 
 namespace lakegate::datafile {
 namespace {
 
+using Rows = std::span<const uint32_t>;
+
+constexpr std::string_view kMagic = "PAR1";
 constexpr size_t kWriteBufferBytes = 64 * kKiB;
-constexpr int64_t kDictionarySampleValues = 4096;
 // Below this many values, waking another thread costs more than it saves.
 constexpr int64_t kMinParallelValues = 32'768;
 // What the footer and page index hold in memory for each column of a finished row group.
 constexpr int64_t kChunkMetadataBytes = 2 * kKiB;
 constexpr size_t kTrailerBytes = 8;  // The footer's length and the magic number.
 
-// Gathers Parquet's many small writes. It keeps an error to itself until asked, since the library
-// also writes from destructors.
+// Gathers Parquet's many small writes.
 class Output final : public ByteSink {
  public:
-  explicit Output(std::unique_ptr<storage::ObjectWriter> object) : object_(std::move(object)) {}
+  Output(storage::ObjectStore& store, const std::string& uri) : store_(store), uri_(uri) {}
 
+  // Keeps an error to itself until asked, since the library would throw it as mere text.
   Status Write(std::string_view bytes) override {
     size_bytes_ += std::ssize(bytes);
-    if (holding_ || buffer_.size() + bytes.size() <= kWriteBufferBytes) {
-      buffer_ += bytes;
-    } else {
+    if (!holding_ && buffer_.size() + bytes.size() > kWriteBufferBytes) {
       Send(std::exchange(buffer_, {}));
-      Send(bytes);
+      if (bytes.size() > kWriteBufferBytes / 2) Send(std::exchange(bytes, {}));
     }
+    buffer_ += bytes;
     return {};
   }
 
@@ -54,16 +58,20 @@ class Output final : public ByteSink {
     return sent_bytes_;
   }
 
-  void Discard() { object_.reset(); }
   const Status& status() const { return status_; }
   int64_t size_bytes() const { return size_bytes_; }
 
  private:
   void Send(std::string_view bytes) {
-    if (status_ && object_ && !bytes.empty()) status_ = object_->Write(bytes);
     sent_bytes_ += std::ssize(bytes);
+    if (status_ && !object_) {
+      status_ = store_.Create(uri_).transform([&](auto object) { object_ = std::move(object); });
+    }
+    if (status_ && !bytes.empty()) status_ = object_->Write(bytes);
   }
 
+  storage::ObjectStore& store_;
+  const std::string& uri_;
   std::unique_ptr<storage::ObjectWriter> object_;
   std::string buffer_;
   bool holding_ = false;
@@ -72,157 +80,158 @@ class Output final : public ByteSink {
   Status status_;
 };
 
-// A dictionary of values that hardly repeat costs time and space.
-bool SuitsDictionary(const arrow::Array& values) {
-  std::vector<uint64_t> hashes;
-  AppendHashes(*values.Slice(0, kDictionarySampleValues), hashes);
-  const size_t sampled = hashes.size();
-  KeepDistinct(hashes);
-  return hashes.size() * 10 <= sampled * 9;
+size_t CountLeaves(const iceberg::Type& type) {
+  if (!type.is_nested()) return type.id == iceberg::TypeId::kUnknown ? 0 : 1;
+  size_t count = 0;
+  for (const iceberg::Field& field : type.fields) count += CountLeaves(field.type);
+  return count;
 }
 
-template <typename Work>
-auto Catching(Work work) -> decltype(work()) {
-  try {
-    return work();
-  } catch (const std::exception& error) {
-    return Fail(ErrorKind::kInternal, "writing Parquet: {}", error.what());
-  }
-}
-
+// Pages are ours; their headers, the page indexes and the footer are the library's.
 class Writer final : public ParquetWriter {
  public:
-  Writer(std::unique_ptr<storage::ObjectWriter> object, std::string uri, const FileLayout& layout,
-         ThreadPool& cpu)
-      : layout_(layout), cpu_(cpu), uri_(std::move(uri)), output_(std::move(object)) {
-    for (const Leaf& leaf : layout.leaves) columns_.emplace_back(leaf);
+  Writer(storage::ObjectStore& store, std::string uri, const FileLayout& layout, ThreadPool& cpu)
+      : layout_(layout),
+        cpu_(cpu),
+        file_{.path = std::move(uri)},
+        output_(store, file_.path),
+        stream_(AsArrowStream(output_)),
+        footer_(parquet::FileMetaDataBuilder::Make(
+            layout.parquet_schema.get(),
+            parquet::WriterProperties::Builder().compression(layout.codec)->build())),
+        page_index_(parquet::PageIndexBuilder::Make(layout.parquet_schema.get())) {
+    for (int i = 0; i < std::ssize(layout.leaves); ++i) columns_.emplace_back(layout, i);
+    size_t leaves = 0;
+    for (const iceberg::Field& field : layout.schema.fields) {
+      first_leaves_.push_back(std::exchange(leaves, leaves + CountLeaves(field.type)));
+    }
   }
 
-  ~Writer() override { output_.Discard(); }
-
   Status Write(const arrow::RecordBatch& batch) override {
-    for (int64_t done = 0; done < batch.num_rows();) {
-      const auto rows = batch.Slice(done, layout_.row_group_rows - group_rows_);
-      LG_TRY(Catching([&] { return Encode(*rows); }));
-      done += rows->num_rows();
-      if (group_rows_ == layout_.row_group_rows || GroupBytes() >= layout_.row_group_bytes) {
+    std::vector<uint32_t> rows(batch.num_rows());
+    std::iota(rows.begin(), rows.end(), 0);
+    return Write(batch, rows);
+  }
+
+  Status Write(const arrow::RecordBatch& batch, Rows rows) override {
+    while (!rows.empty()) {
+      const Rows part =
+          rows.first(std::min(std::ssize(rows), layout_.row_group_rows - group_rows_));
+      rows = rows.subspan(part.size());
+      LG_TRY(ForEach(first_leaves_.size(), std::ssize(part) * std::ssize(columns_),
+                     [&](size_t field) { return Encode(batch, field, part); }));
+      group_rows_ += std::ssize(part);
+      if (group_rows_ == layout_.row_group_rows ||
+          Sum(&ChunkEncoder::size_bytes) >= layout_.row_group_bytes) {
         LG_TRY(EndRowGroup());
       }
     }
-    return output_.status();
-  }
-
-  Status EndRowGroup() override {
-    if (group_ == nullptr) return {};
-    return Catching([&]() -> Status {
-      std::exchange(group_, nullptr)->Close();
-      group_rows_ = 0;
-      for (size_t i = 0; i < columns_.size(); ++i) LG_TRY(EndFilter(i));
-      return output_.status();
-    });
-  }
-
-  Result<iceberg::DataFile> Finish() override {
-    LG_CHECK(file_ != nullptr);
-    LG_TRY(EndRowGroup());
-    return Catching([&]() -> Result<iceberg::DataFile> {
-      output_.Hold();
-      file_->Close();
-      if (filter_bytes_ > 0 || !chunks_with_nans_.empty()) SpliceFilters();
-      iceberg::DataFile file = LG_TRY(Describe(*file_->metadata()));
-      file.size_bytes = LG_TRY(output_.Finish());
-      return file;
-    });
-  }
-
-  int64_t size_bytes() const override {
-    return output_.size_bytes() + GroupBytes() + filter_bytes_;
-  }
-
-  int64_t memory_bytes() const override {
-    int64_t bytes = pool_.bytes_allocated() + kWriteBufferBytes + filter_bytes_ +
-                    std::ssize(filters_) * kChunkMetadataBytes;
-    for (const Column& column : columns_) bytes += column.hashes.capacity() * sizeof(uint64_t);
-    return bytes;
-  }
-
- private:
-  struct Column {
-    explicit Column(const Leaf& leaf) : metrics(leaf) {}
-
-    ColumnMetrics metrics;
-    int64_t earlier_nans = 0;      // In finished row groups.
-    std::vector<uint64_t> hashes;  // Of the open row group, if the column has a bloom filter.
-  };
-
-  void Start(const std::vector<LeafValues>& sample) {
-    parquet::WriterProperties::Builder builder;
-    builder.memory_pool(&pool_)
-        ->compression(layout_.codec)
-        ->data_pagesize(layout_.page_bytes)
-        ->max_rows_per_page(layout_.page_rows)
-        ->dictionary_pagesize_limit(layout_.dictionary_bytes)
-        ->set_size_statistics_level(parquet::SizeStatisticsLevel::None)
-        ->enable_store_decimal_as_integer()
-        ->enable_write_page_index();
-    if (layout_.compression_level) builder.compression_level(*layout_.compression_level);
-    parquet::SchemaDescriptor schema;
-    schema.Init(layout_.parquet_schema);
-    for (int i = 0; i < schema.num_columns(); ++i) {
-      const auto path = schema.Column(i)->path();
-      if (!SuitsDictionary(*sample[i].values)) builder.disable_dictionary(path);
-      if (!layout_.leaves[i].parquet_statistics) builder.disable_statistics(path);
-    }
-    file_ = parquet::ParquetFileWriter::Open(AsArrowStream(output_), layout_.parquet_schema,
-                                             builder.build());
-  }
-
-  Status Encode(const arrow::RecordBatch& batch) {
-    const std::vector<LeafValues> leaves = LG_TRY(Shred(batch, layout_.schema));
-    if (!file_) Start(leaves);
-    if (group_ == nullptr) group_ = file_->AppendBufferedRowGroup();
-    group_rows_ += batch.num_rows();
-    const auto encode = [&](size_t i) { return EncodeColumn(i, leaves[i]); };
-    if (batch.num_rows() * std::ssize(leaves) >= kMinParallelValues) {
-      return cpu_.ForEach(leaves.size(), encode);
-    }
-    for (size_t i = 0; i < leaves.size(); ++i) LG_TRY(encode(i));
     return {};
   }
 
-  Status EncodeColumn(size_t index, const LeafValues& leaf) {
-    columns_[index].metrics.AddValues(*leaf.values);
-    if (layout_.leaves[index].bloom) AppendHashes(*leaf.values, columns_[index].hashes);
-    parquet::ArrowWriteContext context(&pool_, parquet::default_arrow_writer_properties().get());
-    const ArrayPtr values = leaf.required ? WithoutNulls(leaf.values) : leaf.values;
-    const auto& repetition = leaf.repetition_levels;
-    return FromArrow(group_->column(static_cast<int>(index))
-                         ->WriteArrow(leaf.definition_levels.data(),
-                                      repetition.empty() ? nullptr : repetition.data(),
-                                      std::ssize(leaf.definition_levels), *values, &context,
-                                      !leaf.required));
+  Status EndPages() override {
+    return ForEach(columns_.size(), open_page_bytes() / int64_t{sizeof(int64_t)}, [&](size_t i) {
+      columns_[i].EndPage();
+      return columns_[i].Compress(cpu_);
+    });
   }
 
-  int64_t GroupBytes() const {
-    if (group_ == nullptr) return 0;
-    int64_t bytes = group_->total_compressed_bytes() + group_->total_compressed_bytes_written();
-    for (int i = 0; i < group_->num_columns(); ++i) {
-      bytes += group_->column(i)->estimated_buffered_value_bytes();
-    }
+  Status EndRowGroup() override {
+    if (group_rows_ == 0) return {};
+    LG_TRY(EndPages());
+    return Guarded([&] { return WriteRowGroup(); });
+  }
+
+  Result<iceberg::DataFile> Finish() override {
+    LG_TRY(EndRowGroup());
+    LG_CHECK(file_.record_count > 0);
+    LG_TRY(Guarded([&] { return WriteFooter(); }));
+    for (const ChunkEncoder& column : columns_) column.metrics().AppendTo(file_);
+    file_.size_bytes = LG_TRY(output_.Finish());
+    return file_;
+  }
+
+  int64_t size_bytes() const override {
+    return output_.size_bytes() + Sum(&ChunkEncoder::size_bytes) + filter_bytes_;
+  }
+
+  int64_t memory_bytes() const override {
+    return Sum(&ChunkEncoder::memory_bytes) + kWriteBufferBytes + filter_bytes_ +
+           std::ssize(filters_) * kChunkMetadataBytes;
+  }
+
+  int64_t open_page_bytes() const override { return Sum(&ChunkEncoder::open_bytes); }
+
+ private:
+  int64_t Sum(int64_t (ChunkEncoder::*bytes_of)() const) const {
+    int64_t bytes = 0;
+    for (const ChunkEncoder& column : columns_) bytes += (column.*bytes_of)();
     return bytes;
   }
 
-  Status EndFilter(size_t index) {
-    const int64_t nans = columns_[index].metrics.nan_count();
-    if (std::exchange(columns_[index].earlier_nans, nans) < nans)
-      chunks_with_nans_.insert(filters_.size());
-    std::string& filter = filters_.emplace_back();
-    const std::optional<BloomSettings>& settings = layout_.leaves[index].bloom;
-    if (!settings) return {};
-    std::vector<uint64_t> hashes = std::exchange(columns_[index].hashes, {});
-    KeepDistinct(hashes);
-    filter = LG_TRY(BuildFilter(hashes, *settings));
-    filter_bytes_ += std::ssize(filter);
+  // `values` is how many the tasks handle in all.
+  Status ForEach(size_t count, int64_t values, const std::function<Status(size_t)>& task) {
+    if (values >= kMinParallelValues) return cpu_.ForEach(count, task);
+    for (size_t i = 0; i < count; ++i) LG_TRY(Guarded([&] { return task(i); }));
+    return {};
+  }
+
+  Status Encode(const arrow::RecordBatch& batch, size_t index, Rows rows) {
+    const iceberg::Field& field = layout_.schema.fields[index];
+    if (field.type.id == iceberg::TypeId::kUnknown) return {};
+    if (!field.type.is_nested()) {
+      const arrow::ArrayData& array = *batch.column_data()[index];
+      LG_TRY(CheckRequired(field, array.GetNullCount()));
+      ChunkEncoder& column = columns_[first_leaves_[index]];
+      column.Add(array, rows);
+      return column.Compress(cpu_);
+    }
+    const auto array = batch.column(static_cast<int>(index));
+    const bool adjacent = rows.back() - rows.front() + 1 == rows.size();
+    const std::vector<LeafValues> leaves = LG_TRY(Shred(
+        field, adjacent ? array->Slice(rows[0], std::ssize(rows)) : LG_TRY(TakeRows(array, rows))));
+    return ForEach(leaves.size(), std::ssize(rows) * std::ssize(leaves), [&](size_t i) {
+      ChunkEncoder& column = columns_[first_leaves_[index] + i];
+      column.Add(leaves[i]);
+      return column.Compress(cpu_);
+    });
+  }
+
+  Status WriteRowGroup() {
+    if (file_.record_count == 0) LG_TRY(FromArrow(stream_->Write(kMagic)));
+    const int16_t ordinal = std::min<int64_t>(std::ssize(file_.split_offsets), INT16_MAX);
+    file_.split_offsets.push_back(output_.size_bytes());
+    file_.record_count += group_rows_;
+    parquet::RowGroupMetaDataBuilder* group = footer_->AppendRowGroup();
+    group->set_num_rows(std::exchange(group_rows_, 0));
+    page_index_->AppendRowGroup();
+    const parquet::CodecOptions codec(
+        layout_.compression_level.value_or(arrow::util::kUseDefaultCompressionLevel));
+    int64_t raw_bytes = 0;
+    for (int i = 0; i < std::ssize(columns_); ++i) {
+      parquet::ColumnChunkMetaDataBuilder* chunk = group->NextColumnChunk();
+      const auto pages = parquet::PageWriter::Open(
+          stream_, layout_.codec, chunk, -1, -1, arrow::default_memory_pool(),
+          /*buffered_row_group=*/false, nullptr, nullptr, /*page_write_checksum_enabled=*/false,
+          layout_.leaves[i].parquet_statistics ? page_index_->GetColumnIndexBuilder(i) : nullptr,
+          page_index_->GetOffsetIndexBuilder(i), codec);
+      ChunkEncoder::Written written = LG_TRY(columns_[i].WriteTo(*pages, *chunk));
+      raw_bytes += written.raw_bytes;
+      filter_bytes_ += std::ssize(written.filter);
+      filters_.push_back(std::move(written.filter));
+    }
+    group->Finish(raw_bytes, ordinal);
+    return output_.status();
+  }
+
+  Status WriteFooter() {
+    output_.Hold();
+    page_index_->Finish();
+    parquet::PageIndexLocation location;
+    page_index_->WriteTo(stream_.get(), &location);
+    footer_->SetPageIndexLocation(location);
+    parquet::WriteFileMetaData(*footer_->Finish(), stream_.get());
+    if (filter_bytes_ > 0) SpliceFilters();
     return {};
   }
 
@@ -242,37 +251,24 @@ class Writer final : public ParquetWriter {
       offset += std::ssize(filters_[i]);
       tail += filters_[i];
     }
-    footer = AddFiltersToFooter(footer, locations, chunks_with_nans_);
+    footer = AddFiltersToFooter(footer, locations);
     footer_bytes = footer.size();
     tail += footer;
     tail.append(reinterpret_cast<const char*>(&footer_bytes), sizeof footer_bytes);
     tail += trailer.substr(sizeof footer_bytes);
   }
 
-  Result<iceberg::DataFile> Describe(const parquet::FileMetaData& metadata) {
-    iceberg::DataFile file{.path = uri_, .record_count = metadata.num_rows()};
-    for (int g = 0; g < metadata.num_row_groups(); ++g) {
-      const auto group = metadata.RowGroup(g);
-      file.split_offsets.push_back(group->file_offset());
-      for (int i = 0; i < group->num_columns(); ++i) {
-        LG_TRY(columns_[i].metrics.AddChunk(*group->ColumnChunk(i)));
-      }
-    }
-    for (const Column& column : columns_) column.metrics.AppendTo(file);
-    return file;
-  }
-
   const FileLayout& layout_;
   ThreadPool& cpu_;
-  const std::string uri_;
+  iceberg::DataFile file_;
   Output output_;
-  arrow::ProxyMemoryPool pool_{arrow::default_memory_pool()};
-  std::deque<Column> columns_;
-  std::vector<std::string> filters_;   // For each column of each finished row group; may be empty.
-  std::set<size_t> chunks_with_nans_;  // By position in `filters_`.
+  const std::shared_ptr<arrow::io::OutputStream> stream_;
+  const std::unique_ptr<parquet::FileMetaDataBuilder> footer_;
+  const std::unique_ptr<parquet::PageIndexBuilder> page_index_;
+  std::deque<ChunkEncoder> columns_;
+  std::vector<size_t> first_leaves_;  // For each top-level field, its place in `columns_`.
+  std::vector<std::string> filters_;  // For each column of each finished row group; may be empty.
   int64_t filter_bytes_ = 0;
-  std::unique_ptr<parquet::ParquetFileWriter> file_;
-  parquet::RowGroupWriter* group_ = nullptr;
   int64_t group_rows_ = 0;
 };
 
@@ -282,8 +278,7 @@ Result<std::unique_ptr<ParquetWriter>> ParquetWriter::Create(storage::ObjectStor
                                                              std::string uri,
                                                              const FileLayout& layout,
                                                              ThreadPool& cpu) {
-  auto object = LG_TRY(store.Create(uri));
-  return std::make_unique<Writer>(std::move(object), std::move(uri), layout, cpu);
+  return std::make_unique<Writer>(store, std::move(uri), layout, cpu);
 }
 
 }  // namespace lakegate::datafile

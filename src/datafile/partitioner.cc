@@ -1,7 +1,5 @@
 #include "datafile/partitioner.h"
 
-#include <unordered_map>
-
 #include <arrow/api.h>
 
 #include "base/text.h"
@@ -28,29 +26,22 @@ bool FindPath(const std::vector<iceberg::Field>& fields, int id, std::vector<int
 
 // Gives rows with equal keys equal numbers, from 1. Rows that are null in `array` get 0.
 template <typename KeyOf>
-Groups Number(const arrow::Array& array, KeyOf key_of) {
-  using Key = decltype(key_of(0));
-  std::unordered_map<Key, uint32_t> numbers;
+Groups Number(const arrow::Array& array, ValueTable& keys, KeyOf key_of) {
   Groups groups(array.length());
   const bool has_nulls = array.null_count() > 0;
-  Key last_key{};
-  uint32_t last_number = 0;
   for (size_t row = 0; row < groups.size(); ++row) {
-    if (has_nulls && array.IsNull(row)) continue;
-    const Key key = key_of(row);
-    if (last_number == 0 || key != last_key) {
-      last_key = key;
-      last_number = numbers.try_emplace(key, numbers.size() + 1).first->second;
-    }
-    groups[row] = last_number;
+    if (!has_nulls || array.IsValid(row)) groups[row] = keys.Add(key_of(row)) + 1;
   }
   return groups;
 }
 
 template <typename Integer>
-Groups GroupIntegers(const arrow::Array& array, const Transform& transform, TypeId type) {
+Groups GroupIntegers(const arrow::Array& array, const Transform& transform, TypeId type,
+                     ValueTable& keys) {
   const auto* values = array.data()->GetValues<Integer>(1);
-  return Number(array, [&](size_t row) { return ApplyToInteger(transform, type, values[row]); });
+  return Number(array, keys, [&](size_t row) -> uint64_t {
+    return ApplyToInteger(transform, type, values[row]);
+  });
 }
 
 std::string_view FirstCharacters(std::string_view text, int count) {
@@ -60,39 +51,41 @@ std::string_view FirstCharacters(std::string_view text, int count) {
   return text;
 }
 
-// Rows of one group have the same transformed value. The reverse need not hold.
-Groups Group(const arrow::Array& array, const Transform& transform, TypeId type) {
+// Rows of one group have the same transformed value. The reverse does not hold for NaNs.
+Groups Group(const arrow::Array& array, const Transform& transform, const iceberg::Type& type,
+             ValueTable& keys) {
   switch (array.type_id()) {
     case arrow::Type::INT32:
     case arrow::Type::DATE32:
-      return GroupIntegers<int32_t>(array, transform, type);
+      return GroupIntegers<int32_t>(array, transform, type.id, keys);
     case arrow::Type::INT64:
     case arrow::Type::TIME64:
     case arrow::Type::TIMESTAMP:
-      return GroupIntegers<int64_t>(array, transform, type);
+      return GroupIntegers<int64_t>(array, transform, type.id, keys);
+    case arrow::Type::DECIMAL128:
+      return Number(array, keys, [&](size_t row) {
+        return iceberg::PartitionKey({iceberg::Apply(transform, type, ValueAt(array, row))});
+      });
     default:
       break;
   }
-  if (transform.kind == Transform::Kind::kBucket && type != TypeId::kDecimal) {
-    return Number(array, [&](size_t row) -> int64_t {
+  if (transform.kind == Transform::Kind::kBucket) {
+    return Number(array, keys, [&](size_t row) -> uint32_t {
       return (iceberg::BucketHash(BytesAt(array, row)) & INT32_MAX) % transform.parameter;
     });
   }
-  const bool cut = transform.kind == Transform::Kind::kTruncate && type != TypeId::kDecimal;
-  return Number(array, [&](size_t row) {
+  return Number(array, keys, [&](size_t row) {
     const std::string_view bytes = BytesAt(array, row);
-    if (!cut) return bytes;
-    return type == TypeId::kString ? FirstCharacters(bytes, transform.parameter)
-                                   : bytes.substr(0, transform.parameter);
+    if (transform.kind != Transform::Kind::kTruncate) return bytes;
+    return type.id == TypeId::kString ? FirstCharacters(bytes, transform.parameter)
+                                      : bytes.substr(0, transform.parameter);
   });
 }
 
-// Splits `groups` wherever `other` does. No number exceeds the count of rows.
-void Refine(Groups& groups, const Groups& other) {
-  std::unordered_map<uint64_t, uint32_t> numbers;
+// Splits `groups` wherever `other` does.
+void Refine(Groups& groups, const Groups& other, ValueTable& pairs) {
   for (size_t row = 0; row < groups.size(); ++row) {
-    const uint64_t pair = uint64_t{groups[row]} << 32 | other[row];
-    groups[row] = numbers.try_emplace(pair, numbers.size()).first->second;
+    groups[row] = pairs.Add(uint64_t{groups[row]} << 32 | other[row]);
   }
 }
 
@@ -128,28 +121,35 @@ Result<Partitioner> Partitioner::For(const iceberg::PartitionSpec& spec,
 }
 
 Result<PartitionedRows> Partitioner::Apply(const arrow::RecordBatch& batch) const {
+  PartitionNumbers numbers(*this);
+  Groups of_rows = LG_TRY(numbers.Of(batch));
+  return PartitionedRows{numbers.partitions(), std::move(of_rows)};
+}
+
+PartitionNumbers::PartitionNumbers(const Partitioner& partitioner)
+    : sources_(partitioner.sources_), values_(sources_.size()), pairs_(sources_.size()) {}
+
+Result<std::vector<uint32_t>> PartitionNumbers::Of(const arrow::RecordBatch& batch) {
   arrow::ArrayVector columns(sources_.size());
   Groups groups;
   for (size_t i = 0; i < sources_.size(); ++i) {
     if (sources_[i].path.empty()) continue;
     columns[i] = LG_TRY(ColumnAt(batch, sources_[i].path));
-    Groups own = Group(*columns[i], sources_[i].transform, sources_[i].type.id);
+    Groups own = Group(*columns[i], sources_[i].transform, sources_[i].type, values_[i]);
     if (groups.empty()) {
       groups = std::move(own);
     } else {
-      Refine(groups, own);
+      Refine(groups, own, pairs_[i]);
     }
   }
   groups.resize(batch.num_rows());
 
   // The first row of each group goes through the specification's own transforms.
   constexpr uint32_t kUnseen = UINT32_MAX;
-  std::vector<uint32_t> partition_of_group(groups.size() + 1, kUnseen);
-  std::unordered_map<std::string, uint32_t> indexes;
-  PartitionedRows result;
   for (size_t row = 0; row < groups.size(); ++row) {
-    uint32_t& index = partition_of_group[groups[row]];
-    if (index == kUnseen) {
+    if (groups[row] >= number_of_group_.size()) number_of_group_.resize(groups[row] + 1, kUnseen);
+    uint32_t& number = number_of_group_[groups[row]];
+    if (number == kUnseen) {
       iceberg::Partition partition(sources_.size());
       for (size_t i = 0; i < sources_.size(); ++i) {
         if (!columns[i]) continue;
@@ -157,14 +157,13 @@ Result<PartitionedRows> Partitioner::Apply(const arrow::RecordBatch& batch) cons
             iceberg::Apply(sources_[i].transform, sources_[i].type, ValueAt(*columns[i], row));
       }
       const auto [entry, is_new] =
-          indexes.try_emplace(iceberg::PartitionKey(partition), indexes.size());
-      if (is_new) result.partitions.push_back(std::move(partition));
-      index = entry->second;
+          number_of_key_.try_emplace(iceberg::PartitionKey(partition), partitions_.size());
+      if (is_new) partitions_.push_back(std::move(partition));
+      number = entry->second;
     }
-    groups[row] = index;
+    groups[row] = number;
   }
-  result.partition_of_row = std::move(groups);
-  return result;
+  return groups;
 }
 
 }  // namespace lakegate::datafile

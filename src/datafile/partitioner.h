@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <unordered_map>
 #include <vector>
 
 #include <arrow/type_fwd.h>
 
 #include "base/result.h"
+#include "datafile/value_table.h"
 #include "iceberg/partition.h"
 #include "iceberg/schema.h"
 
@@ -27,6 +30,8 @@ class Partitioner {
   Result<PartitionedRows> Apply(const arrow::RecordBatch& batch) const;
 
  private:
+  friend class PartitionNumbers;
+
   struct Source {
     iceberg::Transform transform;
     iceberg::Type type;
@@ -34,6 +39,27 @@ class Partitioner {
   };
 
   std::vector<Source> sources_;
+};
+
+// Numbers partitions from 0 across many batches, in the order of their first rows.
+class PartitionNumbers {
+ public:
+  // `partitioner` must outlive this.
+  explicit PartitionNumbers(const Partitioner& partitioner);
+
+  // The number of each row's partition.
+  Result<std::vector<uint32_t>> Of(const arrow::RecordBatch& batch);
+
+  const std::vector<iceberg::Partition>& partitions() const { return partitions_; }
+
+ private:
+  const std::vector<Partitioner::Source>& sources_;
+  // For each source: its transformed values, and their pairings with those of the sources before.
+  std::vector<ValueTable> values_;
+  std::vector<ValueTable> pairs_;
+  std::vector<uint32_t> number_of_group_;
+  std::unordered_map<std::string, uint32_t> number_of_key_;
+  std::vector<iceberg::Partition> partitions_;
 };
 
 }  // namespace lakegate::datafile

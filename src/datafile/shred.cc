@@ -56,15 +56,10 @@ Levels AddRepeated(const int32_t* offsets, const Levels& outer) {
 Status ShredField(const iceberg::Field& field, const ArrayPtr& array, int64_t parent_nulls,
                   Levels levels, std::vector<LeafValues>& leaves) {
   if (field.type.id == TypeId::kUnknown) return {};
-  if (!field.required) {
-    AddOptional(*array, levels);
-  } else if (array->null_count() > parent_nulls) {
-    return Invalid("column \"{}\" is required, but some rows have no value for it",
-                   Excerpt(field.name));
-  }
+  LG_TRY(CheckRequired(field, array->null_count(), parent_nulls));
+  if (!field.required) AddOptional(*array, levels);
   if (!field.type.is_nested()) {
-    leaves.emplace_back(array, field.required, std::move(levels.definition),
-                        std::move(levels.repetition));
+    leaves.emplace_back(array, std::move(levels.definition), std::move(levels.repetition));
     return {};
   }
   const NestedParts parts = LG_TRY(TakeApart(*array));
@@ -79,14 +74,17 @@ Status ShredField(const iceberg::Field& field, const ArrayPtr& array, int64_t pa
 
 }  // namespace
 
-Result<std::vector<LeafValues>> Shred(const arrow::RecordBatch& batch,
-                                      const iceberg::Schema& schema) {
+Result<std::vector<LeafValues>> Shred(const iceberg::Field& field, const ArrayPtr& array) {
   std::vector<LeafValues> leaves;
-  for (int i = 0; i < batch.num_columns(); ++i) {
-    LG_TRY(ShredField(schema.fields[i], batch.column(i), 0,
-                      {.definition = std::vector<int16_t>(batch.num_rows())}, leaves));
-  }
+  LG_TRY(
+      ShredField(field, array, 0, {.definition = std::vector<int16_t>(array->length())}, leaves));
   return leaves;
+}
+
+Status CheckRequired(const iceberg::Field& field, int64_t nulls, int64_t parent_nulls) {
+  if (!field.required || nulls <= parent_nulls) return {};
+  return Invalid("column \"{}\" is required, but some rows have no value for it",
+                 Excerpt(field.name));
 }
 
 }  // namespace lakegate::datafile

@@ -24,12 +24,16 @@ struct WriteOptions {
   int64_t memory_bytes = 0;
   // Set if the caller hands in rows in this order of the table.
   std::optional<int> sort_order_id;
+  // Where rows of cold partitions wait once they outgrow memory. Without it they make more files.
+  std::string spool_directory;
+  // For calls that wait on the store. Without it they run on the encoding pool.
+  ThreadPool* io = nullptr;
 };
 
-// Turns rows into Parquet files of a table's default spec: one for each partition, and more only
-// past write.target-file-size-bytes or when memory forces it. Rows keep their order within a
-// partition. Files are named <folder>/<uuid>-0_0-0-0_<yyyyMMddHHmmssSSS>.parquet, where the folder
-// is <table>/base unless write.data.path or write.object-storage.enabled say otherwise.
+// Turns rows into Parquet files of a table's default spec: about one for each partition, and more
+// past write.target-file-size-bytes. Rows keep their order within a partition, and its files are
+// listed in that order. Files are named <folder>/<uuid>-0_0-0-0_<yyyyMMddHHmmssSSS>.parquet, where
+// the folder is <table>/base unless write.data.path or write.object-storage.enabled say otherwise.
 // Not thread-safe. Destroying it before Finish() succeeds deletes what it wrote.
 class TableWriter {
  public:
@@ -41,7 +45,8 @@ class TableWriter {
                                                    const WriteOptions& options);
   virtual ~TableWriter() = default;
 
-  // Requires the Arrow form of the schema. Batches may be as small as one row.
+  // Requires the Arrow form of the schema. Batches may be as small as one row. The rows may be
+  // encoded after this returns, so their error may come from a later call.
   virtual Status Write(std::shared_ptr<arrow::RecordBatch> batch) = 0;
 
   // The files are durable when this returns.

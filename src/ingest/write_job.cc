@@ -24,7 +24,10 @@ Result<std::unique_ptr<datafile::TableWriter>> WriteJob::OpenWriter(
   }
   return datafile::TableWriter::Open(env_.store, env_.random, cpu_, table.metadata,
                                      table.metadata.schema(),
-                                     {.instant_ms = instant_ms_, .memory_bytes = memory_bytes_});
+                                     {.instant_ms = instant_ms_,
+                                      .memory_bytes = memory_bytes_,
+                                      .spool_directory = env_.spool_directory,
+                                      .io = &env_.io});
 }
 
 Result<std::vector<iceberg::DataFile>> WriteJob::Finish(datafile::TableWriter& writer) {

@@ -5,11 +5,13 @@
 #include <parquet/bloom_filter.h>
 #include <parquet/bloom_filter_reader.h>
 #include <parquet/file_reader.h>
+#include <parquet/page_index.h>
 
 #include "datafile/arrow_io.h"
 #include "datafile/project.h"
 #include "datafile/rows.h"
 #include "support/memory_store.h"
+#include "support/temp_dir.h"
 
 namespace lakegate::rows {
 namespace {
@@ -35,8 +37,8 @@ class TableWriterTest : public testing::Test {
 
   Result<std::vector<DataFile>> Write(const std::vector<BatchPtr>& batches,
                                       int64_t memory_bytes = 64 * kMiB) {
-    auto writer = LG_TRY(datafile::TableWriter::Open(store_, random_, cpu_, table_, schema_,
-                                                     {1'769'860'800'123, memory_bytes}));
+    auto writer = LG_TRY(datafile::TableWriter::Open(
+        store_, random_, cpu_, table_, schema_, {1'769'860'800'123, memory_bytes, {}, spool_}));
     for (const BatchPtr& batch : batches) LG_TRY(writer->Write(batch));
     return writer->Finish();
   }
@@ -77,12 +79,14 @@ class TableWriterTest : public testing::Test {
     return Join(parts, " ");
   }
 
-  // Rows (n, noise) for n from 0, in batches of 1,000.
-  std::vector<BatchPtr> Sequence(int64_t count) {
+  // Rows (n, noise) for n from 0, in batches of 1,000. The noise is random by default.
+  std::vector<BatchPtr> Sequence(int64_t count,
+                                 const std::function<int64_t(int64_t)>& noise_of = {}) {
     arrow::Int64Builder numbers;
     arrow::Int64Builder noise;
     for (int64_t n = 0; n < count; ++n) {
-      LG_CHECK(numbers.Append(n).ok() && noise.Append(random_.PositiveId()).ok());
+      LG_CHECK(numbers.Append(n).ok() &&
+               noise.Append(noise_of ? noise_of(n) : random_.PositiveId()).ok());
     }
     const auto all = arrow::RecordBatch::Make(Must(datafile::ToArrowSchema(schema_)), count,
                                               {Ok(numbers.Finish()), Ok(noise.Finish())});
@@ -97,13 +101,18 @@ class TableWriterTest : public testing::Test {
     std::map<std::string, int64_t> last;
     int64_t faults = 0;
     for (const DataFile& file : files) {
-      const auto numbers = std::static_pointer_cast<arrow::Int64Array>(Read(file)->column(0));
+      const BatchPtr rows = Read(file);
+      const auto values = [&](int column) {
+        return std::span(rows->column_data(column)->GetValues<int64_t>(1), rows->num_rows());
+      };
       int64_t& previous = last.try_emplace(iceberg::PartitionKey(file.partition), -1).first->second;
-      for (const int64_t n : std::span(numbers->raw_values(), numbers->length())) {
+      for (const int64_t n : values(0)) {
         ++seen.at(n);
         faults += n <= std::exchange(previous, n);
-        for (const auto& field : table_.spec().fields) {
-          faults += iceberg::ApplyToInteger(field.transform, TypeId::kLong, n) !=
+      }
+      for (const auto& field : table_.spec().fields) {
+        for (const int64_t source : values(field.source_id - 1)) {
+          faults += iceberg::ApplyToInteger(field.transform, TypeId::kLong, source) !=
                     std::get<int64_t>(file.partition[0]);
         }
       }
@@ -112,6 +121,16 @@ class TableWriterTest : public testing::Test {
     EXPECT_EQ(std::ranges::count(seen, 1), count);
   }
 
+  // Writes Sequence() partitioned by `key_of`, checks the rows, and counts the files.
+  size_t FilesFor(int64_t rows, int64_t memory_bytes,
+                  const std::function<int64_t(int64_t)>& key_of) {
+    Define({Col("n", "long"), Col("key", "long")}, {{"identity", "key"}});
+    const std::vector<DataFile> files = Must(Write(Sequence(rows, key_of), memory_bytes));
+    ExpectSequence(files, rows);
+    return files.size();
+  }
+
+  std::string spool_;
   MemoryStore store_;
   Random random_{1};
   ThreadPool cpu_{"test", 2};
@@ -266,6 +285,83 @@ TEST_F(TableWriterTest, MakesOneFileForEachPartitionUnlessMemoryOrSizeForbid) {
   EXPECT_GT(files.size(), 3);
   for (const DataFile& file : files) EXPECT_LT(file.size_bytes, 300'000);
   ExpectSequence(files, kRows);
+}
+
+TEST_F(TableWriterTest, GivesColdPartitionsOneFileEachThroughTheSpool) {
+  const TempDir folder;
+  spool_ = folder.path();
+  // Each bucket outgrows the memory too, and is split again.
+  EXPECT_EQ(FilesFor(250'000, kMiB, [](int64_t n) { return n % 1000; }), 1000);
+  EXPECT_EQ(FilesFor(100'000, kMiB, [](int64_t n) { return n % 10 > 0 ? 0 : n / 10 % 300; }), 300);
+  // Partition 7 is cold at first, and then takes its parked rows along to a stream.
+  EXPECT_EQ(FilesFor(200'000, 2 * kMiB, [](int64_t n) { return n < 50'000 ? n % 50 : 7; }), 50);
+  // Ten visits to each of 20 partitions, with a round or more for each visit.
+  EXPECT_LE(FilesFor(600'000, kMiB, [](int64_t n) { return n / 3000 % 20; }), 2 * 20);
+  EXPECT_TRUE(std::filesystem::is_empty(spool_));
+}
+
+TEST_F(TableWriterTest, NeedsNoSpoolForHotPartitionsAndReportsOneThatFails) {
+  spool_ = "/no/such/folder";
+  EXPECT_EQ(FilesFor(300'000, 8 * kMiB, [](int64_t n) { return n % 4; }), 4);
+  // Rows in the order of time: each new partition takes the stream of an old one.
+  EXPECT_EQ(FilesFor(1'000'000, 8 * kMiB, [](int64_t n) { return n / 100'001; }), 10);
+
+  const auto before = store_.Uris();
+  const auto cold = Write(Sequence(100'000, [](int64_t n) { return n % 100; }), kMiB);
+  EXPECT_TRUE(Refused(cold, ErrorKind::kUnavailable, spool_));
+  EXPECT_EQ(store_.Uris(), before);
+}
+
+TEST_F(TableWriterTest, WritesFromWithinTasksOfItsOwnPool) {
+  Define({Col("n", "long"), Col("noise", "long")});
+  const std::vector<BatchPtr> batches = Sequence(50'000);
+  auto first = cpu_.Submit([&] { return Write(batches, kMiB); });
+  auto second = cpu_.Submit([&] { return Write(batches, kMiB); });
+  ExpectSequence(Must(first.get()), 50'000);
+  ExpectSequence(Must(second.get()), 50'000);
+}
+
+TEST_F(TableWriterTest, IndexesEachPageWithItsExactBoundsAndNulls) {
+  Define({Col("s", "string")});
+  table_.properties = {{"write.parquet.page-row-limit", "700"},
+                       {"write.parquet.dict-size-bytes", "3000"}};
+  // Pages of nulls, of few values, and of so many that the dictionary is given up.
+  std::vector<std::optional<std::string>> values(1000);
+  arrow::StringBuilder builder;
+  while (values.size() < 9000) {
+    std::string value = random_.Next() % 2 == 0 ? "" : "8 bytes ";
+    for (auto n = random_.Next() % (values.size() / 1000 + 2); n > 0; --n) {
+      value +=
+          std::array{std::string(1, '\0'), std::string("a"), std::string("é")}[random_.Next() % 3];
+    }
+    values.push_back(random_.Next() % 9 == 0 ? std::nullopt : std::optional(value));
+  }
+  for (const auto& value : values)
+    LG_CHECK((value ? builder.Append(*value) : builder.AppendNull()).ok());
+  const BatchPtr batch = arrow::RecordBatch::Make(Must(datafile::ToArrowSchema(schema_)),
+                                                  std::ssize(values), {Ok(builder.Finish())});
+  const DataFile file = Must(Write({batch})).at(0);
+  EXPECT_TRUE(Read(file)->Equals(*batch));
+
+  const auto reader = Open(file);
+  const auto chunk = reader->parquet_reader()->metadata()->RowGroup(0)->ColumnChunk(0);
+  EXPECT_EQ(chunk->encoding_stats().size(), 3);  // The dictionary, its indexes and plain values.
+  const auto indexes = reader->parquet_reader()->GetPageIndexReader()->RowGroup(0);
+  const auto index = indexes->GetColumnIndex(0);
+  const auto pages = indexes->GetOffsetIndex(0)->page_locations();
+  ASSERT_GE(pages.size(), 13);
+  for (size_t i = 0; i < pages.size(); ++i) {
+    const auto end = i + 1 < pages.size() ? pages[i + 1].first_row_index : std::ssize(values);
+    std::multiset<std::string> present;
+    for (auto row = pages[i].first_row_index; row < end; ++row) {
+      if (values[row]) present.insert(*values[row]);
+    }
+    EXPECT_EQ(index->null_counts()[i], end - pages[i].first_row_index - std::ssize(present));
+    EXPECT_EQ(index->null_pages()[i], present.empty());
+    if (present.empty()) continue;
+    EXPECT_EQ(index->encoded_min_values()[i], *present.begin());
+    EXPECT_EQ(index->encoded_max_values()[i], *present.rbegin());
+  }
 }
 
 TEST_F(TableWriterTest, LeavesNothingBehindWhicheverStorageCallFails) {

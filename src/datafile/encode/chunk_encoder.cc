@@ -1,0 +1,283 @@
+#include "datafile/encode/chunk_encoder.h"
+
+#include <bit>
+
+#include <arrow/api.h>
+#include <arrow/util/compression.h>
+#include <parquet/column_page.h>
+#include <parquet/column_writer.h>
+#include <parquet/metadata.h>
+#include <parquet/schema.h>
+#include <zstd.h>
+
+#include "datafile/arrow_result.h"
+#include "datafile/encode/hybrid.h"
+#include "datafile/filter_splice.h"
+
+namespace lakegate::datafile {
+namespace {
+
+using Kind = ValueForm::Kind;
+using parquet::Encoding;
+
+// Small enough that a step's values are still in the nearest caches when their bounds are taken.
+constexpr int64_t kMaxStepRows = 512;
+
+ValueForm FormOf(const parquet::ColumnDescriptor& column) {
+  switch (column.physical_type()) {
+    case parquet::Type::BOOLEAN:
+      return {Kind::kBoolean, 1};
+    case parquet::Type::INT32:
+      return {Kind::kInt32, 4};
+    case parquet::Type::INT64:
+      return {Kind::kInt64, 8};
+    case parquet::Type::FLOAT:
+      return {Kind::kFloat, 4};
+    case parquet::Type::DOUBLE:
+      return {Kind::kDouble, 8};
+    case parquet::Type::FIXED_LEN_BYTE_ARRAY:
+      return {column.logical_type()->is_decimal() ? Kind::kBigEndian : Kind::kFixed,
+              static_cast<size_t>(column.type_length())};
+    default:
+      return {Kind::kBytes, 0};
+  }
+}
+
+// Arrow's own codec sets zstd up anew for each page.
+Result<size_t> CompressWithZstd(std::string_view raw, int level, ByteBuffer& out) {
+  thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
+                                                                                ZSTD_freeCCtx);
+  if (!context) return Fail(ErrorKind::kOverloaded, "there is no memory to compress a page");
+  const size_t room = ZSTD_compressBound(raw.size());
+  const size_t size =
+      ZSTD_compressCCtx(context.get(), out.Room(room), room, raw.data(), raw.size(), level);
+  if (ZSTD_isError(size)) return Fail(ErrorKind::kInternal, "zstd: {}", ZSTD_getErrorName(size));
+  return size;
+}
+
+Result<size_t> CompressWithArrow(std::string_view raw, const FileLayout& layout, ByteBuffer& out) {
+  const auto codec = parquet::GetCodec(
+      layout.codec, layout.compression_level.value_or(arrow::util::kUseDefaultCompressionLevel));
+  const auto* bytes = reinterpret_cast<const uint8_t*>(raw.data());
+  const int64_t room = codec->MaxCompressedLen(std::ssize(raw), bytes);
+  return FromArrow(
+      codec->Compress(std::ssize(raw), bytes, room, reinterpret_cast<uint8_t*>(out.Room(room))));
+}
+
+Result<std::string> CompressPage(std::string_view raw, const FileLayout& layout) {
+  if (raw.size() > INT32_MAX / 2) return Fail(ErrorKind::kTooLarge, "a page is larger than 1GiB");
+  if (layout.codec == arrow::Compression::UNCOMPRESSED) return std::string(raw);
+  ByteBuffer out;
+  const size_t size = LG_TRY(layout.codec == arrow::Compression::ZSTD
+                                 ? CompressWithZstd(raw, *layout.compression_level, out)
+                                 : CompressWithArrow(raw, layout, out));
+  return std::string(out.data(), size);
+}
+
+// Parquet wants a lower bound of zero written as -0, and an upper one as +0.
+std::string WithZeroSigned(std::string real, bool negative) {
+  if (real.find_first_not_of('\0') >= real.size() - 1 && (real.back() & 0x7F) == 0) {
+    real.back() = negative ? '\x80' : '\0';
+  }
+  return real;
+}
+
+// Bounds ignore NaNs, and some readers then skip rows that match. So with NaNs there are none.
+parquet::EncodedStatistics StatisticsOf(const ValueBounds& bounds, int64_t nulls) {
+  parquet::EncodedStatistics statistics;
+  if (bounds.nan_count() > 0) return statistics;
+  const Kind kind = bounds.form().kind;
+  statistics.set_null_count(nulls);
+  statistics.all_null_value = bounds.empty();
+  statistics.set_is_signed(kind != Kind::kBytes && kind != Kind::kFixed);
+  if (!bounds.known()) return statistics;
+  const bool is_real = kind == Kind::kFloat || kind == Kind::kDouble;
+  statistics.set_min(is_real ? WithZeroSigned(bounds.lower(), true) : bounds.lower());
+  statistics.set_max(is_real ? WithZeroSigned(bounds.upper(), false) : bounds.upper());
+  statistics.is_min_value_exact = statistics.is_max_value_exact = true;
+  return statistics;
+}
+
+// With their length in front.
+void AppendLevels(std::vector<uint32_t> levels, int64_t count, uint16_t highest, ByteBuffer& out) {
+  if (highest == 0) return;
+  const size_t start = out.size();
+  uint32_t length = 0;
+  out.EndAt(out.Room(sizeof length) + sizeof length);
+  if (levels.empty()) {
+    AppendRun(highest, count, std::bit_width(highest), out);
+  } else {
+    levels.resize(count, highest);
+    AppendHybrid(levels, std::bit_width(highest), out);
+  }
+  length = out.size() - start - sizeof length;
+  std::memcpy(out.data() + start, &length, sizeof length);
+}
+
+std::shared_ptr<arrow::Buffer> Borrow(std::string_view bytes) {
+  return std::make_shared<arrow::Buffer>(bytes.empty() ? "" : bytes);
+}
+
+}  // namespace
+
+ChunkEncoder::ChunkEncoder(const FileLayout& layout, int leaf)
+    : layout_(layout),
+      leaf_(layout.leaves[leaf]),
+      max_definition_(layout.parquet_schema->Column(leaf)->max_definition_level()),
+      max_repetition_(layout.parquet_schema->Column(leaf)->max_repetition_level()),
+      form_(FormOf(*layout.parquet_schema->Column(leaf))),
+      values_(form_, leaf_.bloom.has_value(), layout.dictionary_bytes),
+      metrics_(leaf_) {}
+
+int64_t ChunkEncoder::StepRows() const {
+  return std::min(kMaxStepRows, layout_.page_rows - rows_ % layout_.page_rows);
+}
+
+void ChunkEncoder::Add(const arrow::ArrayData& array, std::span<const uint32_t> rows) {
+  const uint8_t* validity = array.GetNullCount() > 0 ? array.buffers[0]->data() : nullptr;
+  std::array<uint32_t, kMaxStepRows> slots;
+  while (!rows.empty()) {
+    const auto step = rows.first(std::min(std::ssize(rows), StepRows()));
+    rows = rows.subspan(step.size());
+    std::span<const uint32_t> present = step;
+    if (validity != nullptr) {
+      definition_.resize(levels_ + step.size(), max_definition_);
+      size_t count = 0;
+      for (size_t i = 0; i < step.size(); ++i) {
+        const bool is_valid = arrow::bit_util::GetBit(validity, array.offset + step[i]);
+        definition_[levels_ + i] = is_valid;
+        slots[count] = step[i];
+        count += is_valid;
+      }
+      present = {slots.data(), count};
+    }
+    values_.Add(array, present);
+    EndStep(std::ssize(step), std::ssize(step), std::ssize(present));
+  }
+}
+
+void ChunkEncoder::Add(const LeafValues& leaf) {
+  const std::vector<int16_t>& definition = leaf.definition_levels;
+  const std::vector<int16_t>& repetition = leaf.repetition_levels;
+  const bool has_nulls = leaf.values->null_count() > 0;
+  std::vector<uint32_t> slots;
+  uint32_t slot = 0;
+  for (size_t level = 0; level < definition.size();) {
+    const size_t first = level;
+    const int64_t max_rows = StepRows();
+    int64_t rows = 0;
+    slots.clear();
+    for (; level < definition.size(); ++level) {
+      if (repetition.empty() || repetition[level] == 0) {
+        if (rows == max_rows) break;
+        ++rows;
+      }
+      definition_.push_back(definition[level]);
+      if (!repetition.empty()) repetition_.push_back(repetition[level]);
+      if (definition[level] < max_definition_) continue;
+      while (has_nulls && leaf.values->IsNull(slot)) ++slot;
+      slots.push_back(slot++);
+    }
+    values_.Add(*leaf.values->data(), slots);
+    EndStep(rows, static_cast<int64_t>(level - first), std::ssize(slots));
+  }
+}
+
+void ChunkEncoder::EndStep(int64_t rows, int64_t levels, int64_t values) {
+  rows_ += rows;
+  levels_ += levels;
+  nulls_ += levels - values;
+  const int64_t bytes = values_.page_bytes() + std::ssize(repetition_);
+  if (rows_ % layout_.page_rows == 0 || bytes >= layout_.page_bytes || values_.is_full()) EndPage();
+}
+
+void ChunkEncoder::EndPage() {
+  if (levels_ == 0) return;
+  Page page{.values = values_.EndPage(),
+            .first_row = std::exchange(first_row_, rows_),
+            .levels = std::exchange(levels_, 0),
+            .nulls = std::exchange(nulls_, 0)};
+  PrependLevels(page);
+  bound_bytes_ += std::ssize(page.values.bounds.lower()) + std::ssize(page.values.bounds.upper());
+  pages_.push_back(std::move(page));
+}
+
+void ChunkEncoder::PrependLevels(Page& page) {
+  ByteBuffer levels;
+  AppendLevels(std::exchange(repetition_, {}), page.levels, max_repetition_, levels);
+  AppendLevels(std::exchange(definition_, {}), page.levels, max_definition_, levels);
+  ByteBuffer& bytes = page.values.bytes;
+  if (levels.size() <= PageValues::kHeadBytes) {
+    page.start = PageValues::kHeadBytes - levels.size();
+    levels.view().copy(bytes.data() + page.start, levels.size());
+  } else {
+    levels.Append(bytes.view().substr(PageValues::kHeadBytes));
+    bytes = std::move(levels);
+  }
+  page.raw_bytes = bytes.size() - page.start;
+}
+
+Status ChunkEncoder::Compress(ThreadPool& cpu) {
+  const std::span<Page> pages = std::span(pages_).subspan(compressed_pages_);
+  if (pages.empty()) return {};
+  LG_TRY(cpu.ForEach(pages.size(), [&](size_t i) -> Status {
+    const ByteBuffer raw = std::exchange(pages[i].values.bytes, {});
+    pages[i].compressed = LG_TRY(CompressPage(raw.view().substr(pages[i].start), layout_));
+    return {};
+  }));
+  compressed_pages_ = pages_.size();
+  for (const Page& page : pages) compressed_bytes_ += std::ssize(page.compressed);
+  return {};
+}
+
+Result<ChunkEncoder::Written> ChunkEncoder::WriteTo(parquet::PageWriter& writer,
+                                                    parquet::ColumnChunkMetaDataBuilder& metadata) {
+  LG_CHECK(levels_ == 0 && compressed_pages_ == pages_.size());
+  Written written;
+  const ValueTable* dictionary = values_.dictionary();
+  if (dictionary != nullptr) {
+    written.raw_bytes += writer.WriteDictionaryPage(
+        {Borrow(dictionary->plain()), static_cast<int32_t>(dictionary->size()), Encoding::PLAIN});
+  }
+  ChunkSummary chunk{.bounds = ValueBounds(form_)};
+  for (const Page& page : pages_) {
+    written.raw_bytes += writer.WriteDataPage(
+        parquet::DataPageV1(Borrow(page.compressed), static_cast<int32_t>(page.levels),
+                            page.values.indexes ? Encoding::RLE_DICTIONARY : Encoding::PLAIN,
+                            Encoding::RLE, Encoding::RLE, static_cast<int64_t>(page.raw_bytes),
+                            leaf_.parquet_statistics ? StatisticsOf(page.values.bounds, page.nulls)
+                                                     : parquet::EncodedStatistics(),
+                            page.first_row));
+    chunk.bounds.Add(page.values.bounds);
+    chunk.value_count += page.levels;
+    chunk.null_count += page.nulls;
+  }
+  const parquet::EncodedStatistics statistics = StatisticsOf(chunk.bounds, chunk.null_count);
+  if (leaf_.parquet_statistics && statistics.is_set()) metadata.SetStatistics(statistics);
+  writer.Close(dictionary != nullptr, dictionary != nullptr && !pages_.back().values.indexes);
+  chunk.size_bytes = metadata.total_compressed_size();
+  LG_TRY(metrics_.Add(chunk));
+
+  if (leaf_.bloom) written.filter = LG_TRY(BuildFilter(std::move(values_.hashes()), *leaf_.bloom));
+  values_.EndChunk();
+  pages_ = std::vector<Page>();
+  compressed_pages_ = 0;
+  rows_ = first_row_ = compressed_bytes_ = bound_bytes_ = 0;
+  return written;
+}
+
+int64_t ChunkEncoder::size_bytes() const {
+  return compressed_bytes_ + values_.page_bytes() + values_.dictionary_bytes();
+}
+
+int64_t ChunkEncoder::open_bytes() const {
+  return values_.open_bytes() + (definition_.size() + repetition_.size()) * sizeof(uint32_t);
+}
+
+int64_t ChunkEncoder::memory_bytes() const {
+  return sizeof *this + values_.memory_bytes() + compressed_bytes_ + bound_bytes_ +
+         pages_.capacity() * sizeof(Page) +
+         (definition_.capacity() + repetition_.capacity()) * sizeof(uint32_t);
+}
+
+}  // namespace lakegate::datafile

@@ -1,0 +1,80 @@
+#include "datafile/spool.h"
+
+#include <fcntl.h>
+
+#include <cstdlib>
+
+#include "base/units.h"
+
+namespace lakegate::datafile {
+namespace {
+
+constexpr int64_t kMaxSpoolBytes = 64 * kGiB;
+
+}  // namespace
+
+Status Spool::Write(std::string_view bytes) {
+  size_ += std::ssize(bytes);
+  if (size_ > kMaxSpoolBytes) {
+    return Fail(ErrorKind::kTooLarge, "the body is larger than {}; send it in parts",
+                FormatSize(kMaxSpoolBytes));
+  }
+  if (size_ <= memory_bytes_) {
+    memory_ += bytes;
+    return {};
+  }
+  if (!file_) {
+    LG_TRY(OpenFile());
+    LG_TRY(WriteToFile(std::exchange(memory_, {})));
+  }
+  return WriteToFile(bytes);
+}
+
+Status Spool::WriteAll(ByteSource& source) {
+  std::string buffer(32 * kKiB, '\0');
+  while (const size_t count = LG_TRY(source.Read(buffer))) LG_TRY(Write({buffer.data(), count}));
+  return {};
+}
+
+Status Spool::ReadAt(int64_t offset, std::span<char> buffer) {
+  LG_CHECK(offset >= 0 && offset + std::ssize(buffer) <= size_);
+  if (!file_) {
+    memory_.copy(buffer.data(), buffer.size(), offset);
+    return {};
+  }
+  while (!buffer.empty()) {
+    const ssize_t count = pread(file_.get(), buffer.data(), buffer.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) return Fault(count < 0 ? errno : EIO);
+    buffer = buffer.subspan(count);
+    offset += count;
+  }
+  return {};
+}
+
+Status Spool::OpenFile() {
+  // Not O_TMPFILE, which some network and container file systems lack.
+  std::string path = directory_ + "/spool-XXXXXX";
+  const int fd = mkostemp(path.data(), O_CLOEXEC);
+  if (fd < 0) return Fault(errno);
+  file_ = FileDescriptor(fd);
+  if (unlink(path.c_str()) != 0) return Fault(errno);
+  return {};
+}
+
+Status Spool::WriteToFile(std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(file_.get(), bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) return Fault(errno);
+    bytes.remove_prefix(count);
+  }
+  return {};
+}
+
+std::unexpected<Error> Spool::Fault(int code) const {
+  return Fail(ErrorKind::kUnavailable, "cannot keep rows in a temporary file in {}: {}", directory_,
+              ErrnoText(code));
+}
+
+}  // namespace lakegate::datafile
