@@ -1,7 +1,10 @@
 #include "api/ingest_routes.h"
 
+#include "api/ingest_options.h"
+#include "api/table_parameter.h"
 #include "ingest/decode/decompress.h"
 #include "ingest/gateway.h"
+#include "ingest/transactions.h"
 #include "state/producers.h"
 #include "state/staging.h"
 
@@ -9,11 +12,6 @@ namespace lakegate::api {
 namespace {
 
 constexpr int64_t kMaxBodyBytes = 64 * kGiB;
-constexpr int64_t kVisibleWaitMs = 2 * kMinuteMs;
-
-Result<catalog::TableName> TableOf(const Request& request) {
-  return catalog::ParseTableName(request.parameters.at("table"));
-}
 
 Result<Response> PostRows(service::Lake& lake, const Request& request) {
   const catalog::TableName name = LG_TRY(TableOf(request));
@@ -21,33 +19,31 @@ Result<Response> PostRows(service::Lake& lake, const Request& request) {
                                                    request.Header("lakegate-sequence"),
                                                    request.Header("idempotency-key")));
   ingest::BodyFormat format{std::string(request.Header("content-type")), request.query};
-  const auto wait = format.options.extract("wait");
-  if (wait && wait.mapped() != "visible" && wait.mapped() != "durable")
-    return Invalid("wait must be visible or durable");
+  const std::optional<std::string> partitions = TakeOption(format.options, "replace");
+  if (partitions && format.options.contains("transaction"))
+    return Invalid("give replace or transaction, not both");
+  const IngestOptions options = LG_TRY(TakeIngestOptions(lake, name, sender, format.options));
   if (request.content_length > kMaxBodyBytes) {
     return Fail(ErrorKind::kTooLarge, "the body is larger than {}; split it",
                 FormatSize(kMaxBodyBytes));
   }
   const std::string_view encoding = request.Header("content-encoding");
   if (encoding.empty()) format.size_bytes = request.content_length;
-  const auto body = LG_TRY(ingest::Decompress(*request.body, encoding, kMaxBodyBytes));
+  const auto body = LG_TRY(ingest::Decompress(*request.body, encoding, kMaxBodyBytes,
+                                              &lake.gateway().decode_resources().memory));
 
-  const ingest::Acknowledgement accepted =
-      LG_TRY(lake.gateway().Ingest(name, *body, format, sender));
+  const ingest::Acknowledgement accepted = LG_TRY(
+      partitions
+          ? lake.transactions().Replace(*partitions, name, *body, format, sender, options.source)
+          : lake.gateway().Ingest(name, *body, format, options.terms, options.source));
   Json json;
   json["rows"] = accepted.rows;
   json["duplicate"] = accepted.duplicate;
-  if (wait && wait.mapped() == "visible") {
-    const auto visible =
-        lake.publisher().AwaitVisible(accepted.table_id, accepted.ticket, kVisibleWaitMs);
-    // Any other status would invite a resend, and repeat the rows of a sender with no sequence.
-    if (!visible) {
-      json["message"] = "the rows are durable, but not visible yet: " + visible.error().message;
-      return JsonResponse(json, 202);
-    }
-    json["snapshot-id"] = *visible ? Json((*visible)->id) : Json();
-  }
-  return JsonResponse(json);
+  if (options.source.keeps_dead_letters || accepted.dead_letters > 0)
+    json["dead-letters"] = accepted.dead_letters;
+  // An error would invite a resend, and repeat the rows of a sender with no sequence.
+  const bool is_late = options.waits_until_visible && !ReportVisibility(lake, name, accepted, json);
+  return JsonResponse(json, is_late ? 202 : 200);
 }
 
 Result<Response> GetProducer(service::Lake& lake, const Request& request) {

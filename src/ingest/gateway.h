@@ -1,38 +1,104 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "base/byte_stream.h"
 #include "base/memory_budget.h"
 #include "catalog/tables.h"
+#include "ingest/dead_letters.h"
 #include "ingest/decode/body_reader.h"
+#include "ingest/hashing_source.h"
 #include "ingest/publisher.h"
 #include "ingest/sender.h"
 #include "ingest/stager.h"
 
 namespace lakegate::ingest {
 
-// Takes a request's rows from its body to a durable ticket, creating the table and adding columns
-// as needed. A request lands whole or not at all. Thread-safe.
+class WriteJob;
+
+// One body's rows and dead letters, decoded but not durable. It holds their memory and their data
+// files, and gives both up when destroyed, unless it was accepted. It must not outlive its gateway.
+class Prepared {
+ public:
+  Prepared();
+  Prepared(Prepared&&) noexcept;
+  Prepared& operator=(Prepared&&) noexcept;
+  ~Prepared();
+
+  // Null if the table is missing, and the body had nothing but dead letters.
+  const commit::TablePtr& table() const { return rows_.submission.table; }
+  int64_t rows() const { return rows_.submission.rows; }
+  int64_t dead_letters() const { return letters_.submission.rows; }
+
+ private:
+  friend class Gateway;
+  friend class Upload;
+
+  struct Part {
+    Submission submission;
+    MemoryBudget::Reservation memory;
+    std::unique_ptr<WriteJob> job;
+  };
+
+  Part rows_;
+  Part letters_;
+  std::string body_hash_;
+};
+
+// Takes rows from a body to a durable ticket, creating tables and adding columns as needed.
+// Thread-safe.
 class Gateway {
  public:
   Gateway(commit::Committer& committer, catalog::Tables& tables, Publisher& publisher,
           ThreadPool& cpu, int64_t memory_bytes, std::string spool_directory);
 
-  // `body` is not compressed. After kUnknownOutcome the rows may have landed: a sender resends.
+  // Decodes a body, which is not compressed and may be empty. No row lands. Too many dead letters
+  // fail with kTooLarge.
+  Result<Prepared> Prepare(const catalog::TableName& name, ByteSource& body,
+                           const BodyFormat& format, Source source = {});
+
+  // Makes all of them durable in one transaction, in order, or none. They may be for any tables,
+  // and there may be none. The counts of the answer are totals, and its table is the first one's.
+  // After kUnknownOutcome they may have landed. After any outcome they are spent.
+  Result<Acknowledgement> Accept(std::span<Prepared> prepared, Terms terms);
+
+  // Null if it is missing.
+  Result<commit::TablePtr> Find(const catalog::TableName& name);
+
+  // The answer for a sender that has used its number before, for which the body is read to its end.
+  // Accept checks again: this only spares the decoding, and the table a resend's columns.
+  Result<std::optional<Acknowledgement>> AnswerResend(int64_t table_id, const Sender& sender,
+                                                      HashingSource& body);
+
+  // Prepares and accepts one body. After kUnknownOutcome a sender resends.
   Result<Acknowledgement> Ingest(const catalog::TableName& name, ByteSource& body,
-                                 const BodyFormat& format, const Sender& sender);
+                                 const BodyFormat& format, Terms terms, Source source = {});
+
+  // Called when a body has a fraction in a long column, with the column's field id. If it gives
+  // true it has made the column a double, and the body is read again. Set it before any request.
+  using Widener = std::function<Result<bool>(const commit::TableVersion& table, int field_id)>;
+  void SetWidener(Widener widener) { widener_ = std::move(widener); }
 
   Stager& stager() { return stager_; }
+  catalog::Tables& tables() { return tables_; }
+  commit::Committer& committer() { return committer_; }
+  const DecodeResources& decode_resources() const { return decode_resources_; }
 
   // Forgets some of the producers and keys that have been idle for over a week. True if more are
   // left.
   Result<bool> ForgetIdleSenders();
 
  private:
-  class Upload;
+  friend class Upload;
 
+  Result<Prepared> Decode(const catalog::TableName& name, commit::TablePtr table,
+                          HashingSource& body, const BodyFormat& format, Source source);
   // Rows are acknowledged only if the table's properties let them be published.
   Status CheckWritable(const commit::TableVersion& table);
 
@@ -40,12 +106,13 @@ class Gateway {
   commit::Environment& env_;
   catalog::Tables& tables_;
   Publisher& publisher_;
-  // Always taken in this order, so that requests cannot wait for each other in a circle.
+  // Every wait for these has a deadline, so requests cannot wait for each other in a circle.
   MemoryBudget held_rows_;
   MemoryBudget decoding_;
   MemoryBudget writers_;
   const DecodeResources decode_resources_;
   Stager stager_;
+  Widener widener_;
   LruCache<bool> writable_{kMiB};  // By metadata location.
 };
 

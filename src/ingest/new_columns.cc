@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "iceberg/table_editor.h"
+#include "state/inferred.h"
 
 namespace lakegate::ingest {
 namespace {
@@ -42,6 +43,15 @@ bool Contains(const std::vector<Field>& table, const std::vector<Field>& rows) {
 
 }  // namespace
 
+Result<commit::TablePtr> CreateInferred(catalog::Tables& tables, const catalog::TableName& name,
+                                        const iceberg::Schema& schema) {
+  const auto note = [&](state::Sql& sql) -> Status {
+    const int64_t table_id = LG_TRY(Find(sql, name, catalog::Kind::kTable)).id;
+    return NoteInferredColumns(sql, table_id, 0, schema.HighestFieldId());
+  };
+  return tables.Create(name, {.schema = schema, .create_namespace = true}, note);
+}
+
 Result<commit::TablePtr> AddColumns(commit::Committer& committer, const commit::TableVersion& base,
                                     const iceberg::Schema& wanted) {
   return committer.Commit(
@@ -54,6 +64,12 @@ Result<commit::TablePtr> AddColumns(commit::Committer& committer, const commit::
         } else {
           int last_id = table.last_column_id;
           LG_TRY(Merge(merged.fields, wanted.fields, base.metadata.last_column_id, last_id));
+        }
+        if (const int last_id = merged.HighestFieldId(); last_id > table.last_column_id) {
+          draft.Require(
+              [table_id = base.id, after_id = table.last_column_id, last_id](state::Sql& sql) {
+                return NoteInferredColumns(sql, table_id, after_id, last_id);
+              });
         }
         iceberg::TableEditor editor(table);
         LG_TRY(editor.AddSchema(std::move(merged)));

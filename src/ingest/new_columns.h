@@ -1,10 +1,15 @@
 #pragma once
 
 #include "base/result.h"
+#include "catalog/tables.h"
 #include "commit/committer.h"
 #include "iceberg/schema.h"
 
 namespace lakegate::ingest {
+
+// Creates the table and its namespace. This and AddColumns note their columns as inferred.
+Result<commit::TablePtr> CreateInferred(catalog::Tables& tables, const catalog::TableName& name,
+                                        const iceberg::Schema& schema);
 
 // Commits the columns that `wanted` has beyond the schema of `base`. Columns that others have
 // added since are kept and matched by name, so the new ones may get other ids than `wanted` gave

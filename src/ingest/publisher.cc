@@ -23,11 +23,11 @@ bool IsDue(const state::Backlog& backlog, const commit::Settings& settings, int6
 
 }  // namespace
 
-Publisher::Publisher(commit::Committer& committer, ThreadPool& cpu, int64_t memory_bytes)
+Publisher::Publisher(commit::Committer& committer, ThreadPool& cpu, int64_t memory_bytes,
+                     merge::Indexes& indexes)
     : committer_(committer),
       env_(committer.env()),
-      cpu_(cpu),
-      memory_bytes_(memory_bytes),
+      resources_{committer, cpu, memory_bytes / kWorkers, indexes},
       workers_("publish", kWorkers) {}
 
 std::shared_ptr<Publisher::Lane> Publisher::LaneOf(int64_t table_id) {
@@ -43,8 +43,7 @@ Result<std::pair<int64_t, int64_t>> Publisher::Waiting(int64_t table_id) {
 void Publisher::Start(int64_t table_id, const std::shared_ptr<Lane>& lane) {
   if (std::exchange(lane->running, true)) return;
   workers_.Post([this, table_id, lane] {
-    Status outcome = Guarded(
-        [&] { return PublishOldest(committer_, cpu_, memory_bytes_ / kWorkers, table_id); });
+    Status outcome = Guarded([&] { return PublishOldest(resources_, table_id); });
     if (!outcome) LogWarning("cannot publish staged rows yet: {}", outcome.error().message);
     const std::lock_guard lock(mutex_);
     lane->running = false;
@@ -123,6 +122,7 @@ Result<bool> Publisher::HasRowsThatALoadMissed(int64_t table_id) {
 }
 
 Status Publisher::Tick() {
+  resources_.indexes.DropIdle();
   const std::vector<state::Backlog> backlogs = LG_TRY(env_.database.Read(state::ListBacklogs));
   const int64_t now_ms = env_.clock.NowMs();
   std::set<int64_t> busy;

@@ -8,13 +8,17 @@
 
 #include "base/thread_pool.h"
 #include "commit/committer.h"
+#include "ingest/publication.h"
 
 namespace lakegate::ingest {
 
 // Decides when staged rows are published, and publishes on its own threads. Thread-safe.
 class Publisher {
  public:
-  Publisher(commit::Committer& committer, ThreadPool& cpu, int64_t memory_bytes);
+  Publisher(commit::Committer& committer, ThreadPool& cpu, int64_t memory_bytes,
+            merge::Indexes& indexes);
+
+  const PublishResources& resources() const { return resources_; }
 
   // Returns once the ticket and all before it have been published or set aside. After `wait_ms` it
   // fails with kOverloaded, and publishing goes on.
@@ -58,8 +62,7 @@ class Publisher {
 
   commit::Committer& committer_;
   commit::Environment& env_;
-  ThreadPool& cpu_;
-  const int64_t memory_bytes_;
+  const PublishResources resources_;
   std::mutex mutex_;
   std::condition_variable run_ended_;
   std::map<int64_t, std::shared_ptr<Lane>> lanes_;

@@ -1,12 +1,15 @@
 #include "ingest/staged_object.h"
 
 #include <arrow/io/memory.h>
+#include <arrow/ipc/dictionary.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
+#include <arrow/record_batch.h>
 #include <zstd.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/lru_cache.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "datafile/arrow_result.h"
@@ -60,15 +63,80 @@ std::unexpected<Error> Damaged(std::string_view why) {
   return Fail(ErrorKind::kCorrupt, "the staged object is damaged: {}", why);
 }
 
+// Writing or parsing a stream's schema costs more than 100 of its rows do, and slices share few.
+constexpr int64_t kSchemaCacheBytes = 4 * kMiB;
+constexpr int64_t kParsedBytesPerSchemaByte = 8;
+constexpr std::string_view kEndOfStream("\xFF\xFF\xFF\xFF\0\0\0\0", 8);
+
+struct SchemaMessage {
+  std::shared_ptr<arrow::Schema> schema;  // Held, so that no other can get its address.
+  std::shared_ptr<arrow::Buffer> bytes;
+};
+
+Result<std::shared_ptr<arrow::Buffer>> SerializeSchemaOnce(
+    const std::shared_ptr<arrow::Schema>& schema) {
+  static LruCache<SchemaMessage> cache(kSchemaCacheBytes);
+  const std::string key = std::to_string(reinterpret_cast<uintptr_t>(schema.get()));
+  if (const auto cached = cache.Find(key)) return cached->bytes;
+  auto bytes = LG_TRY(FromArrow(arrow::ipc::SerializeSchema(*schema)));
+  cache.Insert(key, std::make_shared<SchemaMessage>(schema, bytes),
+               bytes->size() * kParsedBytesPerSchemaByte);
+  return bytes;
+}
+
+Result<std::shared_ptr<arrow::Schema>> ParseSchemaOnce(const arrow::ipc::Message& message) {
+  static LruCache<std::shared_ptr<arrow::Schema>> cache(kSchemaCacheBytes);
+  const std::string_view key(*message.metadata());
+  if (const auto cached = cache.Find(key)) return *cached;
+  arrow::ipc::DictionaryMemo none;
+  auto schema = LG_TRY(FromArrow(arrow::ipc::ReadSchema(message, &none), ErrorKind::kCorrupt));
+  cache.Insert(key, std::make_shared<std::shared_ptr<arrow::Schema>>(schema),
+               std::ssize(key) * kParsedBytesPerSchemaByte);
+  return schema;
+}
+
+// A table's rows have no dictionaries, so a stream is its schema, its batches and its end.
+Result<std::shared_ptr<arrow::Buffer>> WriteStream(const Batches& batches) {
+  const auto options = arrow::ipc::IpcWriteOptions::Defaults();
+  const auto schema = LG_TRY(SerializeSchemaOnce(batches[0]->schema()));
+  std::vector<arrow::ipc::IpcPayload> payloads(batches.size());
+  int64_t size = schema->size() + std::ssize(kEndOfStream);
+  for (size_t i = 0; i < batches.size(); ++i) {
+    LG_TRY(FromArrow(GetRecordBatchPayload(*batches[i], options, &payloads[i])));
+    size += GetPayloadSize(payloads[i], options);
+  }
+  const auto stream = LG_TRY(FromArrow(arrow::io::BufferOutputStream::Create(size + 1)));
+  LG_TRY(FromArrow(stream->Write(schema)));
+  for (const arrow::ipc::IpcPayload& payload : payloads) {
+    int32_t metadata_bytes = 0;
+    LG_TRY(FromArrow(WriteIpcPayload(payload, options, stream.get(), &metadata_bytes)));
+  }
+  LG_TRY(FromArrow(stream->Write(kEndOfStream)));
+  return FromArrow(stream->Finish());
+}
+
+Result<Batches> ReadStream(const std::shared_ptr<arrow::Buffer>& bytes) {
+  arrow::io::BufferReader stream(bytes);
+  const auto options = arrow::ipc::IpcReadOptions::Defaults();
+  const arrow::ipc::DictionaryMemo none;
+  std::shared_ptr<arrow::Schema> schema;
+  Batches batches;
+  while (const auto message =
+             LG_TRY(FromArrow(arrow::ipc::ReadMessage(&stream), ErrorKind::kCorrupt))) {
+    if (schema) {
+      batches.push_back(LG_TRY(
+          FromArrow(ReadRecordBatch(*message, schema, &none, options), ErrorKind::kCorrupt)));
+    } else {
+      schema = LG_TRY(ParseSchemaOnce(*message));
+    }
+  }
+  return batches;
+}
+
 }  // namespace
 
 Result<Slice> EncodeRows(const Batches& batches) {
-  const auto stream = LG_TRY(FromArrow(arrow::io::BufferOutputStream::Create(32 * kKiB)));
-  const auto writer = LG_TRY(FromArrow(arrow::ipc::MakeStreamWriter(stream, batches[0]->schema())));
-  for (const auto& batch : batches) LG_TRY(FromArrow(writer->WriteRecordBatch(*batch)));
-  LG_TRY(FromArrow(writer->Close()));
-  const auto plain = LG_TRY(FromArrow(stream->Finish()));
-
+  const auto plain = LG_TRY(WriteStream(batches));
   Slice slice{std::string(ZSTD_compressBound(plain->size()), '\0')};
   const size_t size = compressors.With([&](ZSTD_CCtx* context) {
     return ZSTD_compressCCtx(context, slice.bytes.data(), slice.bytes.size(), plain->data(),
@@ -123,10 +191,7 @@ Result<Batches> DecodeRows(const Slice& slice) {
   if (ZSTD_isError(code) != 0) {
     return Damaged("a slice does not decompress");
   }
-  const auto reader = LG_TRY(FromArrow(
-      arrow::ipc::RecordBatchStreamReader::Open(std::make_shared<arrow::io::BufferReader>(plain)),
-      ErrorKind::kCorrupt));
-  return FromArrow(reader->ToRecordBatches(), ErrorKind::kCorrupt);
+  return ReadStream(plain);
 }
 
 Result<std::vector<iceberg::DataFile>> DecodeFiles(const Slice& slice) {

@@ -12,12 +12,13 @@ namespace lakegate::state {
 // How many of a producer's latest requests are remembered with their body's hash.
 inline constexpr int64_t kReceiptsPerProducer = 16;
 
-// Proof that a producer's request was accepted.
+// Proof that a producer's request was accepted. Receipts outlast their table until they expire.
 struct Receipt {
   int64_t sequence = 0;
   std::string body_hash;
   int64_t rows = 0;
   int64_t ticket = 0;
+  int64_t dead_letters = 0;
 };
 
 // 0 for a producer that is unknown.
@@ -28,6 +29,9 @@ Result<std::optional<Receipt>> FindReceipt(Sql& sql, int64_t table_id, std::stri
 
 Status InsertReceipt(Sql& sql, int64_t table_id, std::string_view producer, const Receipt& receipt,
                      int64_t now_ms);
+
+// Keeps the kReceiptsPerProducer that end with `last_sequence`.
+Status TrimReceipts(Sql& sql, int64_t table_id, std::string_view producer, int64_t last_sequence);
 
 // Forgets up to `limit` receipts from before the cut-off, and gives their number.
 Result<int64_t> ForgetReceipts(Sql& sql, int64_t cutoff_ms, int64_t limit);

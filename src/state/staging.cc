@@ -14,13 +14,13 @@ Backlog BacklogFromRow(const Row& row) {
 
 }  // namespace
 
-Result<int64_t> TakeTicketNumber(Sql& sql, int64_t table_id, int64_t epoch) {
-  const auto rows = LG_TRY(
-      sql.Query("UPDATE entries SET last_ticket = last_ticket + 1 WHERE id = $1 AND epoch = $2 "
-                "RETURNING last_ticket",
-                {table_id, epoch}));
-  if (rows.empty()) return Fail(ErrorKind::kConflict, "the table changed while its rows were read");
-  return rows[0].Integer(0);
+Result<NextTicket> TakeTicketNumber(Sql& sql, int64_t table_id) {
+  const auto rows = LG_TRY(sql.Query(
+      "UPDATE entries SET last_ticket = last_ticket + 1 WHERE id = $1 RETURNING last_ticket, epoch",
+      {table_id}));
+  if (rows.empty())
+    return Fail(ErrorKind::kNoSuchTable, "Table does not exist: it was just dropped");
+  return NextTicket{rows[0].Integer(0), rows[0].Integer(1)};
 }
 
 Status InsertTicket(Sql& sql, int64_t table_id, const Ticket& ticket) {

@@ -37,8 +37,13 @@ struct Backlog {
   bool has_files = false;
 };
 
-// Takes the table's next number, and locks its row. Fails with kConflict if the epoch has moved.
-Result<int64_t> TakeTicketNumber(Sql& sql, int64_t table_id, int64_t epoch);
+struct NextTicket {
+  int64_t number = 0;
+  int64_t epoch = 0;  // The table's. Rows that were decoded in another must not get the number.
+};
+
+// Takes the table's next number, and locks its row. Fails with kNoSuchTable.
+Result<NextTicket> TakeTicketNumber(Sql& sql, int64_t table_id);
 Status InsertTicket(Sql& sql, int64_t table_id, const Ticket& ticket);
 
 // The first of those that wait, or of those that are set aside.

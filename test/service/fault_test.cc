@@ -49,8 +49,7 @@ class Story : public SimulatedLake {
 
   void CheckWhatWasSaid() {
     Must(lake->Drain());
-    const bool exists = lake->tables().Load(name).has_value();
-    const std::vector<int64_t> ids = exists ? IngestedIds() : std::vector<int64_t>();
+    const std::vector<int64_t> ids = IngestedIds();
     for (const auto& [batch, outcome] : std::views::zip(batches_, batch_outcomes_)) {
       const auto present = std::ranges::count_if(
           ids, [&](int64_t id) { return id >= batch.first && id < batch.first + batch.count; });
@@ -112,13 +111,70 @@ class Story : public SimulatedLake {
   std::vector<Outcome> commit_outcomes_;
 };
 
+// One delivery to two tables, with a bulk body and a bad row, whose step moves a source's position.
+class StoryAcrossTables : public SimulatedLake {
+ public:
+  explicit StoryAcrossTables(uint64_t seed) : SimulatedLake(seed) {
+    Must(lake->env().database.Write(
+        [](state::Sql& sql) { return sql.Execute("CREATE TABLE moves (n BIGINT)"); }));
+  }
+
+  void Play() { outcome_ = OutcomeOf(Deliver()); }
+
+  void CheckWhatWasSaid() {
+    Must(lake->Drain());
+    const auto moves = Must(lake->env().database.Read(
+        [](state::Sql& sql) { return sql.Query("SELECT n FROM moves"); }));
+    const bool landed =
+        outcome_ == Outcome::kAccepted || (outcome_ == Outcome::kUnknown && !moves.empty());
+    const auto if_landed = [&](const std::vector<int64_t>& all) {
+      return landed ? all : std::vector<int64_t>();
+    };
+    constexpr int kPositionColumn = 6;
+    EXPECT_EQ(moves.size(), landed ? 1 : 0);
+    EXPECT_EQ(IngestedIds(), if_landed({1, 2, 3}));
+    EXPECT_EQ(IngestedLongs(other_, 0).size(), landed ? 20 : 0);
+    EXPECT_EQ(IngestedLongs(ingest::DeadLetterTableOf(name), kPositionColumn), if_landed({3}));
+  }
+
+  void ResendAllAndCheck() {
+    const ingest::Acknowledgement answer = Must(Deliver());
+    EXPECT_EQ(answer.rows, 23);
+    EXPECT_EQ(answer.dead_letters, 1);
+    outcome_ = Outcome::kAccepted;
+    CheckWhatWasSaid();
+  }
+
+ private:
+  Result<ingest::Acknowledgement> Deliver() {
+    const std::string wide = std::format(R"(,"wide":"{}")", std::string(100'000, 'x'));
+    std::vector<ingest::Prepared> prepared;
+    for (const auto& [table, rows] :
+         {std::pair(name, RowsOf(1, 2) + "{\"id\":}\n"), std::pair(other_, RowsOf(100, 20, wide)),
+          std::pair(name, RowsOf(3, 1))}) {
+      StringSource body(rows);
+      prepared.push_back(LG_TRY(
+          lake->gateway().Prepare(table, body, {"application/x-ndjson", {}, std::ssize(rows)},
+                                  {.keeps_dead_letters = true})));
+    }
+    const auto move = [](state::Sql& sql) {
+      return sql.Execute("INSERT INTO moves VALUES (1)").transform([](int64_t) {});
+    };
+    return lake->gateway().Accept(prepared, {{"producer", 1, "both tables"}, move});
+  }
+
+  const catalog::TableName other_{{"db"}, "other"};
+  Outcome outcome_ = Outcome::kUntried;
+};
+
 // Fails the story's operations one at a time. In a crash all that follow fail too.
-void FailEachOperationInTurn(bool crash) {
+template <typename AnyStory>
+void FailEachOperationInTurn(bool crash, int64_t min_operations) {
   for (int64_t failing = 0;; ++failing) {
     SCOPED_TRACE(std::format("operation {}", failing));
     std::atomic<int64_t> count = 0;
     std::atomic<bool> armed = true;
-    Story story(failing);
+    AnyStory story(failing);
     const auto intercept = [&](std::string_view, auto) -> Status {
       const int64_t number = armed ? count++ : -1;
       if (number == failing || (crash && number > failing))
@@ -136,7 +192,7 @@ void FailEachOperationInTurn(bool crash) {
     story.ResendAllAndCheck();
     if (testing::Test::HasFailure()) return;
     if (count <= failing) {
-      EXPECT_GT(failing, 150);
+      EXPECT_GT(failing, min_operations);
       return;
     }
   }
@@ -147,9 +203,18 @@ class Faults : public testing::Test {
   void SetUp() override { SetLogThreshold(LogLevel::kError); }
 };
 
-TEST_F(Faults, OneFailedOperationLosesAndRepeatsNothing) { FailEachOperationInTurn(false); }
+TEST_F(Faults, OneFailedOperationLosesAndRepeatsNothing) {
+  FailEachOperationInTurn<Story>(false, 150);
+}
 
-TEST_F(Faults, ACrashAtAnyOperationLosesAndRepeatsNothing) { FailEachOperationInTurn(true); }
+TEST_F(Faults, ACrashAtAnyOperationLosesAndRepeatsNothing) {
+  FailEachOperationInTurn<Story>(true, 150);
+}
+
+TEST_F(Faults, SeveralTablesAndTheirStepLandTogetherOrNotAtAll) {
+  FailEachOperationInTurn<StoryAcrossTables>(false, 50);
+  FailEachOperationInTurn<StoryAcrossTables>(true, 50);
+}
 
 TEST_F(Faults, AFullDiskRefusesCleanlyAndRecovers) {
   int refusals = 0;
@@ -232,6 +297,16 @@ TEST_F(Staging, RowsThatCouldNotBeWrittenAreNotAcknowledged) {
   Create({{"write.parquet.compression-codec", "magic"}});
   EXPECT_TRUE(
       Refused(Ingest(RowsOf(1, 1)), ErrorKind::kInvalid, "write.parquet.compression-codec"));
+  EXPECT_THAT(store.Uris("_staging"), IsEmpty());
+}
+
+TEST_F(Staging, AStepThatFailsRefusesTheRowsAndLeavesNoObject) {
+  StringSource body("{\"id\":1}\n{\"id\":}\n");
+  const auto fenced = [](state::Sql&) -> Status { return Fail(ErrorKind::kConflict, "fenced"); };
+  EXPECT_TRUE(Refused(
+      lake->gateway().Ingest(name, body, {}, {.also = fenced}, {.keeps_dead_letters = true}),
+      ErrorKind::kConflict, "fenced"));
+  EXPECT_THAT(Load(), IsEmpty());
   EXPECT_THAT(store.Uris("_staging"), IsEmpty());
 }
 

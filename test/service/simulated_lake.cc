@@ -226,18 +226,25 @@ std::vector<std::string> SimulatedLake::LivePaths() {
 Result<ingest::Acknowledgement> SimulatedLake::Ingest(std::string_view rows,
                                                       const ingest::Sender& sender) {
   StringSource body(rows);
-  return lake->gateway().Ingest(name, body, {"application/x-ndjson", {}, std::ssize(rows)}, sender);
+  return lake->gateway().Ingest(name, body, {"application/x-ndjson", {}, std::ssize(rows)},
+                                {sender});
 }
 
-std::vector<int64_t> SimulatedLake::IngestedIds() {
+std::vector<int64_t> SimulatedLake::IngestedLongs(const catalog::TableName& table,
+                                                  int column_index) {
+  Result<TablePtr> head = lake->tables().Load(table);
+  if (FailedWith(head, ErrorKind::kNoSuchTable)) return {};
+  const iceberg::SnapshotPtr snapshot = Must(std::move(head))->metadata.current_snapshot();
+  if (!snapshot) return {};
   std::vector<int64_t> ids;
-  for (const std::string& path : LivePaths()) {
+  for (const ManifestEntry& entry : LiveFiles(snapshot)) {
+    const std::string& path = entry.file.path;
     if (!path.contains("/base/")) continue;
     const auto file =
         parquet::ParquetFileReader::Open(datafile::AsArrowFile(Must(store.Open(path))));
     for (int group = 0; group < file->metadata()->num_row_groups(); ++group) {
-      const auto column =
-          std::static_pointer_cast<parquet::Int64Reader>(file->RowGroup(group)->Column(0));
+      const auto column = std::static_pointer_cast<parquet::Int64Reader>(
+          file->RowGroup(group)->Column(column_index));
       while (column->HasNext()) {
         int16_t level = 0;
         int64_t read = 0;

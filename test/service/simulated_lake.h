@@ -65,7 +65,9 @@ class SimulatedLake {
 
   Result<ingest::Acknowledgement> Ingest(std::string_view rows, const ingest::Sender& sender = {});
   // The sorted ids in the Parquet files that the server wrote.
-  std::vector<int64_t> IngestedIds();
+  std::vector<int64_t> IngestedIds() { return IngestedLongs(name, 0); }
+  // The same for any table's column of longs. A missing table has none.
+  std::vector<int64_t> IngestedLongs(const catalog::TableName& table, int column_index);
 
   const catalog::TableName name{{"db"}, "t"};
   ManualClock clock;

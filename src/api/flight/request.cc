@@ -25,6 +25,28 @@ Result<std::string> ParameterText(const Json& command, const std::string& name) 
   return Join(names, ",");
 }
 
+Result<StringMap> ParametersOf(const Json& command) {
+  StringMap parameters;
+  for (const auto& [name, value] : command.items()) {
+    if (!value.is_null()) parameters[name] = LG_TRY(ParameterText(command, name));
+  }
+  return parameters;
+}
+
+Result<Json> ParseCommand(std::string_view text) {
+  if (text.size() > kMaxCommandBytes) {
+    return Invalid("the command is longer than {}", FormatSize(kMaxCommandBytes));
+  }
+  return WithContext(ParseJson(text), "a command or ticket is a JSON object");
+}
+
+Result<FlightRequest> RequestForTableOf(const Json& command) {
+  const Json* table = Member(command, "table");
+  return RequestFromPath(table != nullptr && table->is_array()
+                             ? LG_TRY(Get<std::vector<std::string>>(command, "table"))
+                             : std::vector{LG_TRY(Get<std::string>(command, "table"))});
+}
+
 }  // namespace
 
 Result<FlightRequest> RequestFromPath(const std::vector<std::string>& path) {
@@ -35,15 +57,8 @@ Result<FlightRequest> RequestFromPath(const std::vector<std::string>& path) {
 }
 
 Result<FlightRequest> RequestFromJson(std::string_view text) {
-  if (text.size() > kMaxCommandBytes) {
-    return Invalid("the command is longer than {}", FormatSize(kMaxCommandBytes));
-  }
-  Json command = LG_TRY(WithContext(ParseJson(text), "a command or ticket is a JSON object"));
-  const Json* table = Member(command, "table");
-  FlightRequest request =
-      LG_TRY(RequestFromPath(table != nullptr && table->is_array()
-                                 ? LG_TRY(Get<std::vector<std::string>>(command, "table"))
-                                 : std::vector{LG_TRY(Get<std::string>(command, "table"))}));
+  Json command = LG_TRY(ParseCommand(text));
+  FlightRequest request = LG_TRY(RequestForTableOf(command));
   request.endpoints = LG_TRY(GetOptional<int>(command, "endpoints"));
   request.share = {LG_TRY(GetOr(command, "share", 0)), request.endpoints.value_or(1)};
   if (request.share.count < 1 || request.share.count > kMaxFlightEndpoints) {
@@ -55,12 +70,16 @@ Result<FlightRequest> RequestFromJson(std::string_view text) {
   const std::optional<int> schema_id = LG_TRY(GetOptional<int>(command, "schema-id"));
   for (const char* name : {"table", "endpoints", "share", "schema-id"}) command.erase(name);
 
-  StringMap parameters;
-  for (const auto& [name, value] : command.items()) {
-    if (!value.is_null()) parameters[name] = LG_TRY(ParameterText(command, name));
-  }
-  request.query = LG_TRY(scan::ParseQuery(parameters));
+  request.query = LG_TRY(scan::ParseQuery(LG_TRY(ParametersOf(command))));
   request.query.schema_id = schema_id;
+  return request;
+}
+
+Result<PutRequest> PutFromJson(std::string_view text) {
+  Json command = LG_TRY(ParseCommand(text));
+  PutRequest request{LG_TRY(RequestForTableOf(command)).table};
+  command.erase("table");
+  request.options = LG_TRY(ParametersOf(command));
   return request;
 }
 

@@ -24,8 +24,15 @@ struct FlightRequest {
   scan::Share share;
 };
 
+// What a DoPut asks for.
+struct PutRequest {
+  catalog::TableName table;
+  StringMap options;
+};
+
 Result<FlightRequest> RequestFromPath(const std::vector<std::string>& path);
 Result<FlightRequest> RequestFromJson(std::string_view text);
+Result<PutRequest> PutFromJson(std::string_view text);
 
 // Requires a query that names neither a ref nor a time.
 std::string ToTicket(const FlightRequest& request);

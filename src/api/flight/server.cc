@@ -2,9 +2,12 @@
 
 #include <arrow/flight/server.h>
 #include <arrow/record_batch.h>
+#include <grpcpp/server_builder.h>
 
+#include "api/flight/put.h"
 #include "api/flight/request.h"
 #include "api/http/socket.h"
+#include "base/guarded.h"
 #include "base/text.h"
 #include "service/reads.h"
 
@@ -27,6 +30,7 @@ arrow::Status ToFlight(const Error& error) {
       return flight::MakeFlightError(flight::FlightStatusCode::Unauthorized, error.message);
     case ErrorKind::kOverloaded:
     case ErrorKind::kUnavailable:
+    case ErrorKind::kUnknownOutcome:
       return flight::MakeFlightError(flight::FlightStatusCode::Unavailable, error.message);
     case ErrorKind::kCorrupt:
     case ErrorKind::kInternal:
@@ -81,7 +85,23 @@ class Batches final : public arrow::RecordBatchReader {
 
 class Service final : public flight::FlightServerBase {
  public:
-  explicit Service(service::Reads& reads) : reads_(reads) {}
+  explicit Service(service::Reads& reads) : reads_(reads), puts_(reads.lake()) {}
+
+  arrow::Status Listen(const flight::Location& location) {
+    flight::FlightServerOptions options(location);
+    options.builder_hook = [this](void* builder) {
+      static_cast<grpc::ServerBuilder*>(builder)->SetMaxReceiveMessageSize(
+          static_cast<int>(puts_.max_batch_bytes()));
+    };
+    return Init(options);
+  }
+
+  arrow::Status DoPut(const flight::ServerCallContext& call,
+                      std::unique_ptr<flight::FlightMessageReader> reader,
+                      std::unique_ptr<flight::FlightMetadataWriter> writer) override {
+    const Status status = Guarded([&] { return puts_.Serve(call, *reader, *writer); });
+    return status ? arrow::Status::OK() : ToFlight(status.error());
+  }
 
   arrow::Status GetFlightInfo(const flight::ServerCallContext& /*call*/,
                               const flight::FlightDescriptor& descriptor,
@@ -130,6 +150,7 @@ class Service final : public flight::FlightServerBase {
 
  private:
   service::Reads& reads_;
+  Puts puts_;
 };
 
 class RunningServer final : public FlightServer {
@@ -168,8 +189,7 @@ Result<std::unique_ptr<FlightServer>> FlightServer::Start(const std::string& add
   if (host == "localhost") host = "127.0.0.1";
   auto service = std::make_unique<Service>(reads);
   const auto location = flight::Location::Parse("grpc+tcp://" + host + address.substr(colon));
-  if (!location.ok() || !service->Init(flight::FlightServerOptions(*location)).ok())
-    return in_use();
+  if (!location.ok() || !service->Listen(*location).ok()) return in_use();
   return std::make_unique<RunningServer>(std::move(service), std::move(host));
 }
 

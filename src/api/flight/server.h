@@ -12,7 +12,8 @@ class Reads;
 
 namespace lakegate::api {
 
-// Serves scans over Arrow Flight. It checks no credentials, so it listens only on loopback.
+// Serves scans and ingestion over Arrow Flight. It checks no credentials, so it listens only on
+// loopback.
 class FlightServer {
  public:
   // `address` is as for Server::Listen; one that is in use is kUnavailable. `reads` must outlive

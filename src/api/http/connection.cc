@@ -31,8 +31,8 @@ Status CheckLocal(const Request& request) {
 
 class Connection {
  public:
-  Connection(const Socket& socket, int64_t id, const ConnectionContext& context)
-      : socket_(socket), id_(id), context_(context), reader_(socket, context.limits) {}
+  Connection(const Socket& socket, const ConnectionContext& context)
+      : socket_(socket), context_(context), reader_(socket, context.limits) {}
 
   bool AwaitRequest() const {
     return reader_.has_input() ||
@@ -41,7 +41,7 @@ class Connection {
 
   // Whether the connection can take another request.
   bool ServeRequest() {
-    Request request{.connection_id = id_, .socket = socket_.descriptor()};
+    Request request{.socket = socket_.descriptor()};
     const Result<bool> arrived = reader_.ReadHead(request);
     if (!arrived) RefuseHead(arrived.error());
     if (!arrived || !*arrived) return false;
@@ -85,16 +85,14 @@ class Connection {
   }
 
   const Socket& socket_;
-  const int64_t id_;
   const ConnectionContext& context_;
   RequestReader reader_;
 };
 
 }  // namespace
 
-void ServeConnection(const Socket& socket, int64_t connection_id,
-                     const ConnectionContext& context) {
-  Connection connection(socket, connection_id, context);
+void ServeConnection(const Socket& socket, const ConnectionContext& context) {
+  Connection connection(socket, context);
   while (connection.AwaitRequest() && connection.ServeRequest()) {
   }
 }

@@ -20,6 +20,6 @@ struct ConnectionContext {
 };
 
 // Answers requests until the peer closes, a limit is reached or the server stops.
-void ServeConnection(const Socket& socket, int64_t connection_id, const ConnectionContext& context);
+void ServeConnection(const Socket& socket, const ConnectionContext& context);
 
 }  // namespace lakegate::api

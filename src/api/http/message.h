@@ -32,8 +32,6 @@ struct Request {
   ByteSource* body = nullptr;
   // Absent for a chunked body.
   std::optional<int64_t> content_length;
-  // The same for all requests on one connection, and never used for another.
-  int64_t connection_id = 0;
   std::shared_ptr<const FileDescriptor> socket;
 
   // Empty if absent. `name` must be in lower case.

@@ -131,7 +131,7 @@ class ThreadedServer final : public Server {
     const Connection& connection = *static_cast<Connection*>(argument);
     pthread_setname_np(pthread_self(), "http");
     try {
-      ServeConnection(connection.socket, connection.id, connection.server->context_);
+      ServeConnection(connection.socket, connection.server->context_);
     } catch (const std::exception& exception) {
       LogError("a connection failed: {}", exception.what());
     }

@@ -169,3 +169,11 @@ def test_rows_written_under_three_partitionings_are_all_found(server, catalog):
     assert [task.file.spec_id for task in scan.plan_files()].count(1) == 1
     assert {task.file.spec_id for task in table.scan().plan_files()} == {0, 1, 2}
     assert len(rows(server)) == 12
+
+
+def test_rows_before_a_late_fraction_keep_their_values(server):
+    server.post_rows("db.prices", [{"id": 0, "n": 0, "text": ""}])
+    rows = [{"id": n, "n": n, "text": "x" * 200} for n in range(1, 20_000)]
+    server.post_rows("db.prices", [*rows, {"id": 20_000, "n": 0.5}])
+    read = server.read("db.prices").sort_by("id")
+    assert read["n"].to_pylist() == [*range(20_000), 0.5]

@@ -1,0 +1,174 @@
+#include "api/flight/put.h"
+
+#include <arrow/buffer.h>
+
+#include "api/flight/request.h"
+#include "api/ingest_options.h"
+#include "datafile/arrow_result.h"
+#include "ingest/batch_stream.h"
+#include "service/lake.h"
+
+namespace lakegate::api {
+namespace {
+
+namespace flight = arrow::flight;
+using datafile::FromArrow;
+
+// Each takes three threads.
+constexpr int kMaxStreams = 256;
+constexpr size_t kMaxUnreadReplies = 10'000;
+constexpr int64_t kFlushWaitMs = kSecondMs;
+
+// The metadata stream. Writing it blocks while the client does not read, and many clients never do
+// before they close, so it has a thread of its own.
+class Replies {
+ public:
+  explicit Replies(flight::FlightMetadataWriter& writer)
+      : thread_([this, &writer] { WriteAll(writer); }) {}
+  ~Replies() { Close(0); }
+
+  void Acknowledge(int64_t sequence, const ingest::Acknowledgement& accepted) {
+    const std::lock_guard lock(mutex_);
+    if (unread_.size() < kMaxUnreadReplies) unread_.push_back({.duplicate = true});
+    Reply& reply = unread_.back();
+    reply.sequence = sequence;
+    reply.rows += accepted.rows;
+    reply.dead_letters += accepted.dead_letters;
+    reply.duplicate = reply.duplicate && accepted.duplicate;
+    changed_.notify_all();
+  }
+
+  // The last message. Only the first call counts.
+  void End(const Json& json) {
+    const std::lock_guard lock(mutex_);
+    if (!std::exchange(closed_, true)) last_ = ToText(json);
+    changed_.notify_all();
+  }
+
+  // Whether all has been written within the wait.
+  bool Close(int64_t wait_ms) {
+    std::unique_lock lock(mutex_);
+    closed_ = true;
+    changed_.notify_all();
+    return changed_.wait_until(lock, DeadlineIn(wait_ms), [&] { return written_; });
+  }
+
+ private:
+  struct Reply {
+    int64_t sequence = 0;
+    int64_t rows = 0;
+    int64_t dead_letters = 0;
+    bool duplicate = false;
+  };
+
+  void WriteAll(flight::FlightMetadataWriter& writer) {
+    std::unique_lock lock(mutex_);
+    // A write fails only if the client has gone, which the reader learns too.
+    const auto write = [&](const std::string& text) {
+      lock.unlock();
+      std::ignore = writer.WriteMetadata(arrow::Buffer(text));
+      lock.lock();
+    };
+    while (true) {
+      changed_.wait(lock, [&] { return closed_ || !unread_.empty(); });
+      if (unread_.empty()) break;
+      const Reply reply = unread_.front();
+      unread_.pop_front();
+      write(std::format(R"({{"sequence":{},"rows":{},"duplicate":{},"dead-letters":{}}})",
+                        reply.sequence, reply.rows, reply.duplicate, reply.dead_letters));
+    }
+    if (!last_.empty()) write(last_);
+    written_ = true;
+    changed_.notify_all();
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Reply> unread_;
+  std::string last_;
+  bool closed_ = false;
+  bool written_ = false;
+  std::jthread thread_;
+};
+
+Json ErrorReply(const Error& error) { return {{"error", {{"message", error.message}}}}; }
+
+Result<PutRequest> RequestOf(const flight::ServerCallContext& call,
+                             const flight::FlightDescriptor& descriptor) {
+  PutRequest request = descriptor.type == flight::FlightDescriptor::PATH
+                           ? PutRequest{LG_TRY(RequestFromPath(descriptor.path)).table}
+                           : LG_TRY(PutFromJson(descriptor.cmd));
+  constexpr std::string_view kPrefix = "lakegate-";
+  for (const auto& [name, value] : call.incoming_headers()) {
+    if (!name.starts_with(kPrefix)) continue;
+    if (!request.options.emplace(name.substr(kPrefix.size()), value).second)
+      return Invalid("{} is given twice", name.substr(kPrefix.size()));
+  }
+  return request;
+}
+
+Result<ingest::Sender> TakeSender(StringMap& options) {
+  const std::string producer = TakeOption(options, "producer").value_or("");
+  const std::string sequence = TakeOption(options, "sequence").value_or("");
+  ingest::Sender sender = LG_TRY(ingest::Sender::Parse(producer, sequence, ""));
+  if (sender.producer.empty()) sender.sequence = 1;
+  return sender;
+}
+
+Status PushAll(flight::FlightMessageReader& reader, ingest::BatchStream& stream) {
+  while (true) {
+    flight::FlightStreamChunk chunk = LG_TRY(FromArrow(reader.Next(), ErrorKind::kInvalid));
+    if (!chunk.data && !chunk.app_metadata) return {};
+    if (chunk.data) LG_TRY(stream.Push(std::move(chunk.data)));
+  }
+}
+
+Status Put(service::Lake& lake, MemoryBudget& memory, PutRequest request,
+           flight::FlightMessageReader& reader, Replies& replies) {
+  const ingest::Sender sender = LG_TRY(TakeSender(request.options));
+  IngestOptions options = LG_TRY(TakeIngestOptions(lake, request.table, sender, request.options));
+  options.source.name = "flight";
+  ingest::BatchStream stream(
+      lake.gateway(), memory, {request.table, options.terms, options.source, request.options},
+      LG_TRY(FromArrow(reader.GetSchema(), ErrorKind::kInvalid)),
+      [&](int64_t sequence, const Result<ingest::Acknowledgement>& accepted) {
+        // The call cannot end while it waits for a batch, and its client may be waiting for this.
+        accepted ? replies.Acknowledge(sequence, *accepted)
+                 : replies.End(ErrorReply(accepted.error()));
+      });
+  Status pushed = PushAll(reader, stream);
+  const ingest::Acknowledgement total = LG_TRY(stream.Finish());
+  if (pushed && options.waits_until_visible) {
+    Json reply = Json::object();
+    ReportVisibility(lake, request.table, total, reply);
+    replies.End(reply);
+  }
+  return pushed;
+}
+
+}  // namespace
+
+Puts::Puts(service::Lake& lake)
+    : lake_(lake), memory_(std::min(lake.options().memory_limit_bytes / 8, kGiB)) {}
+
+Status Puts::Serve(const flight::ServerCallContext& call, flight::FlightMessageReader& reader,
+                   flight::FlightMetadataWriter& writer) {
+  const int streams = ++streams_;
+  const std::shared_ptr<void> counted(nullptr, [this](void*) { --streams_; });
+  if (streams > kMaxStreams)
+    return Fail(ErrorKind::kOverloaded, "{} streams are being put already", kMaxStreams);
+
+  PutRequest request = LG_TRY(RequestOf(call, reader.descriptor()));
+  Replies replies(writer);
+  Status status = Put(lake_, memory_, std::move(request), reader, replies);
+  if (status) return status;
+  replies.End(ErrorReply(status.error()));
+  // A client that is blocked in writing reads no reply until its batches have been taken.
+  for (int64_t wait_ms = kFlushWaitMs; !replies.Close(wait_ms); wait_ms = 0) {
+    const auto chunk = reader.Next();
+    if (!chunk.ok() || (!chunk->data && !chunk->app_metadata)) break;
+  }
+  return status;
+}
+
+}  // namespace lakegate::api

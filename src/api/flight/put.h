@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include <arrow/flight/server.h>
+
+#include "base/memory_budget.h"
+#include "base/result.h"
+
+namespace lakegate::service {
+class Lake;
+}
+
+namespace lakegate::api {
+
+// Serves DoPut. Thread-safe.
+class Puts {
+ public:
+  explicit Puts(service::Lake& lake);
+
+  // No batch may be larger than all that may wait.
+  int64_t max_batch_bytes() const { return memory_.limit_bytes(); }
+
+  // Returns once every batch is durable, or one has failed.
+  Status Serve(const arrow::flight::ServerCallContext& call,
+               arrow::flight::FlightMessageReader& reader,
+               arrow::flight::FlightMetadataWriter& writer);
+
+ private:
+  service::Lake& lake_;
+  MemoryBudget memory_;
+  std::atomic<int> streams_ = 0;
+};
+
+}  // namespace lakegate::api

@@ -1,0 +1,56 @@
+#include "api/ingest_options.h"
+
+#include "ingest/transactions.h"
+
+namespace lakegate::api {
+namespace {
+
+Result<iceberg::SnapshotPtr> AwaitVisible(service::Lake& lake, const catalog::TableName& table,
+                                          const ingest::Acknowledgement& accepted) {
+  if (accepted.dead_letters > 0) {
+    const int64_t letters_id = LG_TRY(lake.tables().Load(ingest::DeadLetterTableOf(table)))->id;
+    LG_TRY(lake.publisher().PublishAll(letters_id, kVisibleWaitMs));
+    if (accepted.table_id == letters_id) return nullptr;
+  }
+  if (accepted.table_id == 0) return nullptr;
+  return lake.publisher().AwaitVisible(accepted.table_id, accepted.ticket, kVisibleWaitMs);
+}
+
+}  // namespace
+
+std::optional<std::string> TakeOption(StringMap& options, std::string_view name) {
+  const auto option = options.extract(std::string(name));
+  return option ? std::optional(option.mapped()) : std::nullopt;
+}
+
+Result<IngestOptions> TakeIngestOptions(service::Lake& lake, const catalog::TableName& table,
+                                        const ingest::Sender& sender, StringMap& options) {
+  IngestOptions taken{.terms = {sender}, .source = {.producer = std::string(sender.label())}};
+  taken.source.locate = [sequence = sender.sequence](ingest::DeadLetter& letter) {
+    letter.sequence = sequence;
+  };
+  taken.source.keeps_dead_letters =
+      LG_TRY(ingest::ParseOnError(TakeOption(options, "on-error").value_or("fail")));
+  const std::string wait = TakeOption(options, "wait").value_or("durable");
+  if (wait != "visible" && wait != "durable") return Invalid("wait must be visible or durable");
+  taken.waits_until_visible = wait == "visible";
+  if (const auto id = TakeOption(options, "transaction")) {
+    if (taken.waits_until_visible)
+      return Invalid("a transaction's rows become visible when it commits; leave wait out");
+    LG_TRY(lake.transactions().Join(*id, table, taken.terms));
+  }
+  return taken;
+}
+
+bool ReportVisibility(service::Lake& lake, const catalog::TableName& table,
+                      const ingest::Acknowledgement& accepted, Json& reply) {
+  const Result<iceberg::SnapshotPtr> snapshot = AwaitVisible(lake, table, accepted);
+  if (snapshot) {
+    reply["snapshot-id"] = *snapshot ? Json((*snapshot)->id) : Json();
+  } else {
+    reply["message"] = "the rows are durable, but not visible yet: " + snapshot.error().message;
+  }
+  return snapshot.has_value();
+}
+
+}  // namespace lakegate::api

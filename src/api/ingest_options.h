@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "ingest/gateway.h"
+#include "service/lake.h"
+
+// What the ways of sending rows have in common.
+namespace lakegate::api {
+
+inline constexpr int64_t kVisibleWaitMs = 2 * kMinuteMs;
+
+struct IngestOptions {
+  ingest::Terms terms;
+  ingest::Source source;
+  bool waits_until_visible = false;
+};
+
+std::optional<std::string> TakeOption(StringMap& options, std::string_view name);
+
+// Takes wait, on-error and transaction. What it leaves says how the body is read.
+Result<IngestOptions> TakeIngestOptions(service::Lake& lake, const catalog::TableName& table,
+                                        const ingest::Sender& sender, StringMap& options);
+
+// Waits until the rows and their dead letters are published, and adds "snapshot-id" to the reply.
+// If they are not in time, it adds "message" instead and gives false.
+bool ReportVisibility(service::Lake& lake, const catalog::TableName& table,
+                      const ingest::Acknowledgement& accepted, Json& reply);
+
+}  // namespace lakegate::api

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "base/units.h"
+#include "catalog/names.h"
+
+namespace lakegate::ingest {
+
+// Of one body's dead letters together, with their reasons. A small memory limit lowers it.
+inline constexpr int64_t kMaxDeadLetterBytes = 32 * kMiB;
+
+// A row that was refused, as it is kept in <table>_dead_letters.
+struct DeadLetter {
+  std::string original;
+  std::string reason;
+  // A line or row number from 1, or a Kafka offset.
+  int64_t position = 0;
+  // The sender's number for the request or batch, or 0.
+  int64_t sequence = 0;
+  // Of a Kafka record.
+  std::string topic;
+  std::optional<int> partition;
+  std::optional<std::string> key;
+
+  int64_t size_bytes() const;
+};
+
+// Where a body comes from, and what becomes of its bad rows.
+struct Source {
+  std::string name = "http";
+  std::string producer;
+  // If false, a bad row fails the body.
+  bool keeps_dead_letters = false;
+  // If set, it may rewrite each of the body's dead letters, which come in order with the line or
+  // row number as their position. It runs on the caller's thread once the body has been read.
+  std::function<void(DeadLetter&)> locate;
+  // What the source has refused by itself. These land as they are, and imply keeps_dead_letters.
+  std::vector<DeadLetter> refused;
+};
+
+// The value of on-error: true for "dead-letter" and false for "fail".
+Result<bool> ParseOnError(std::string_view text);
+
+catalog::TableName DeadLetterTableOf(catalog::TableName table);
+
+// As an Arrow IPC stream with the columns of a dead letter table.
+Result<std::string> EncodeDeadLetters(std::span<const DeadLetter> letters, const Source& source,
+                                      int64_t now_ms);
+
+}  // namespace lakegate::ingest

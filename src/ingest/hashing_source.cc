@@ -1,0 +1,34 @@
+#include "ingest/hashing_source.h"
+
+#include <array>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+namespace lakegate::ingest {
+
+struct HashingSource::State {
+  XXH3_state_t hash{};
+};
+
+HashingSource::HashingSource(ByteSource& source)
+    : state_(std::make_unique<State>()), source_(source) {
+  XXH3_128bits_reset(&state_->hash);
+}
+
+HashingSource::~HashingSource() = default;
+
+Result<size_t> HashingSource::Read(std::span<char> buffer) {
+  if (ended_) return 0;
+  const size_t count = LG_TRY(source_.Read(buffer));
+  XXH3_128bits_update(&state_->hash, buffer.data(), count);
+  ended_ = count == 0;
+  return count;
+}
+
+Result<std::string> HashingSource::Finish() {
+  for (std::array<char, 16 * kKiB> buffer; !ended_;) LG_TRY(Read(buffer));
+  const XXH128_hash_t hash = XXH3_128bits_digest(&state_->hash);
+  return std::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+}  // namespace lakegate::ingest

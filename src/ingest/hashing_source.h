@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/byte_stream.h"
+
+namespace lakegate::ingest {
+
+// Hashes a body as it is read, so that a resend can be told from a number that is used again.
+class HashingSource final : public ByteSource {
+ public:
+  explicit HashingSource(ByteSource& source);
+  ~HashingSource() override;
+
+  Result<size_t> Read(std::span<char> buffer) override;
+
+  // Reads what is left, which also shows a body that was cut after its last row. May be repeated.
+  Result<std::string> Finish();
+
+ private:
+  struct State;
+
+  const std::unique_ptr<State> state_;
+  ByteSource& source_;
+  bool ended_ = false;
+};
+
+}  // namespace lakegate::ingest

@@ -1,0 +1,266 @@
+#include "ingest/upload.h"
+
+#include <arrow/memory_pool.h>
+#include <arrow/record_batch.h>
+
+#include "base/text.h"
+#include "ingest/decode/conform.h"
+#include "ingest/new_columns.h"
+#include "ingest/row_buffer.h"
+#include "merge/change_format.h"
+
+namespace lakegate::ingest {
+namespace {
+
+using commit::TablePtr;
+
+// A request with more rows than this streams straight into Parquet.
+constexpr int64_t kMaxStagedBytes = 8 * kMiB;
+constexpr int64_t kBulkWriters = 4;
+constexpr int64_t kAdmissionWaitMs = 2 * kSecondMs;
+constexpr int kMaxSchemaAttempts = 10;
+// A dead letter is held as it came, as Arrow, and as a body.
+constexpr int64_t kCopiesOfALetter = 3;
+
+// The rows are not accepted yet, whatever became of the table or its columns.
+template <typename T>
+Result<T> BeforeStaging(Result<T> result) {
+  if (FailedWith(result, ErrorKind::kUnknownOutcome)) result.error().kind = ErrorKind::kUnavailable;
+  return result;
+}
+
+void Shrink(MemoryBudget::Reservation& memory, int64_t bytes) {
+  int64_t& held = memory.get_deleter().bytes;
+  if (bytes < held) MemoryBudget::Release{std::exchange(held, bytes) - bytes}(memory.get());
+}
+
+void MakeDoubles(std::vector<iceberg::Field>& fields, const std::vector<int>& ids) {
+  for (iceberg::Field& field : fields) {
+    if (std::ranges::contains(ids, field.id)) field.type.id = iceberg::TypeId::kDouble;
+    MakeDoubles(field.type.fields, ids);
+  }
+}
+
+}  // namespace
+
+Upload::Upload(Gateway& gateway, const catalog::TableName& name, HashingSource& body,
+               bool keeps_dead_letters)
+    : gateway_(gateway),
+      name_(name),
+      body_(body),
+      keeps_dead_letters_(keeps_dead_letters),
+      max_bytes_(std::min(kMaxStagedBytes, gateway.held_rows_.limit_bytes() / 4)),
+      may_widen_(gateway.widener_ != nullptr),
+      letter_memory_(gateway.decoding_) {}
+
+Result<Prepared::Part> Upload::Run(TablePtr table, const BodyFormat& format) {
+  LG_TRY(gateway_.publisher_.CheckRoom(table ? table->id : 0));
+  // Rows seldom take more than a few times their body. Those that do are staged all the same, since
+  // a small request must not become a file of its own.
+  const int64_t expected_bytes =
+      16 * kKiB + 2 * std::min(format.size_bytes.value_or(max_bytes_), max_bytes_ / 2);
+  part_.memory = LG_TRY(gateway_.held_rows_.Reserve(expected_bytes, kAdmissionWaitMs));
+  part_.job = std::make_unique<WriteJob>(gateway_.env_, gateway_.decode_resources_.cpu,
+                                         gateway_.writers_.limit_bytes() / kBulkWriters);
+  reader_ = LG_TRY(BodyReader::Open(body_, format, gateway_.decode_resources_, Policy()));
+  LG_TRY(Read(std::move(table)));
+  reader_.reset();
+
+  // Only the slices are left, and staging copies them once.
+  int64_t held_bytes = kKiB;
+  for (const Slice& slice : submission_.slices) held_bytes += 2 * std::ssize(slice.bytes);
+  Shrink(part_.memory, held_bytes);
+  return std::move(part_);
+}
+
+RowPolicy Upload::Policy() {
+  RowPolicy policy;
+  if (keeps_dead_letters_) policy.bad_rows = std::bind_front(&Upload::KeepDeadLetter, this);
+  policy.check = std::bind_front(&Upload::Check, this);
+  policy.may_widen = std::bind_front(&Upload::MayWiden, this);
+  return policy;
+}
+
+bool Upload::MayWiden(int field_id) const {
+  const TablePtr& table = submission_.table;
+  if (!may_widen_ || !table || table->settings.strict_schema) return false;
+  if (!changes_) return true;
+  for (const auto& [field, rule] :
+       std::views::zip(table->metadata.schema().fields, changes_->rules().columns)) {
+    if (field.id == field_id) return rule.role == commit::ColumnRule::Role::kValue;
+  }
+  return true;
+}
+
+Status Upload::KeepDeadLetter(BadRow row) {
+  const DeadLetter& letter = letters_.emplace_back(std::move(row.bytes), std::move(row.reason),
+                                                   row.line != 0 ? row.line : row.row);
+  letter_bytes_ += letter.size_bytes();
+  const int64_t limit = std::min(kMaxDeadLetterBytes, gateway_.decoding_.limit_bytes() / 6);
+  if (letter_bytes_ <= limit) return letter_memory_.Ensure(kCopiesOfALetter * letter_bytes_);
+  return Fail(ErrorKind::kTooLarge,
+              "the first {} bad rows make more than {} of dead letters; fix them or split the "
+              "body. The first, at {} {}: {}",
+              letters_.size(), FormatSize(limit), row.line != 0 ? "line" : "row",
+              letters_[0].position, letters_[0].reason);
+}
+
+Result<std::vector<RefusedRow>> Upload::Check(const arrow::RecordBatch& batch) const {
+  std::vector<RefusedRow> refused;
+  if (changes_) {
+    for (auto& [row, reason] : changes_->Check(batch)) refused.push_back({row, std::move(reason)});
+  } else if (!why_no_table_.empty()) {
+    for (int64_t row = 0; row < batch.num_rows(); ++row) refused.push_back({row, why_no_table_});
+  }
+  return refused;
+}
+
+Status Upload::Use(TablePtr table) {
+  LG_TRY(gateway_.CheckWritable(*table));
+  changes_ = nullptr;
+  if (merge::IsKeyed(table->metadata))
+    changes_ = LG_TRY(WithContext(merge::ChangeFormat::For(*table), ToString(name_)));
+  if (submission_.slices.empty()) submission_.epoch = table->epoch;
+  submission_.table = std::move(table);
+  return {};
+}
+
+Status Upload::Reload() {
+  return Use(LG_TRY(submission_.table ? gateway_.committer_.Head(submission_.table->id)
+                                      : gateway_.tables_.Load(name_)));
+}
+
+const TablePtr& Upload::target() const {
+  return changes_ ? changes_->stand_in() : submission_.table;
+}
+
+RowBuffer Upload::Buffer(TablePtr table) {
+  return {*part_.job, gateway_.writers_, std::move(table), max_bytes_};
+}
+
+Status Upload::Read(TablePtr table) {
+  bool done = false;
+  if (table != nullptr) {
+    LG_TRY(Use(std::move(table)));
+    RowBuffer known = Buffer(target());
+    done = LG_TRY(reader_->ReadKnown(target()->metadata.schema(), known.Sink()));
+    LG_TRY(known.Finish(submission_));
+    known_letters_ = letters_.size();
+  }
+  for (int attempt = 0; !done; ++attempt) {
+    if (attempt == kMaxSchemaAttempts)
+      return Fail(ErrorKind::kOverloaded, "the table's schema keeps changing");
+    if (attempt > 0) LG_TRY(Reload());
+    done = LG_TRY(BeforeStaging(ReadWithNewColumns()));
+  }
+  return {};
+}
+
+Status Upload::ReadRest(const iceberg::Schema& schema, const RowSink& sink) {
+  for (; letters_.size() > known_letters_; letters_.pop_back())
+    letter_bytes_ -= letters_.back().size_bytes();
+  LG_TRY(reader_->ReadRest(schema, sink));
+  LG_TRY(body_.Finish());
+  return {};
+}
+
+Status Upload::ReadRestIntoTable() {
+  RowBuffer rest = Buffer(target());
+  LG_TRY(ReadRest(target()->metadata.schema(), rest.Sink()));
+  return rest.Finish(submission_);
+}
+
+Result<bool> Upload::ReadWithNewColumns() {
+  const TablePtr base = submission_.table;
+  const auto done = [] { return true; };
+  if (base && base->settings.strict_schema && keeps_dead_letters_)
+    return ReadRestIntoTable().transform(done);
+  const iceberg::Schema inferred =
+      LG_TRY(base ? reader_->Infer(target()->metadata.schema(), base->metadata.last_column_id)
+                  : reader_->Infer({}, 0));
+  if (!base && inferred.fields.empty()) return ReadWithoutTable().transform(done);
+  if (const std::vector<int> ids = reader_->FractionColumns(); may_widen_ && !ids.empty())
+    return Widen(inferred, ids).transform([] { return false; });
+  if (base && inferred.SameAs(target()->metadata.schema()))
+    return ReadRestIntoTable().transform(done);
+
+  const iceberg::Schema wanted = changes_ ? changes_->TableSchemaFor(inferred) : inferred;
+  LG_TRY(CheckMayAdd(wanted));
+  // A request that will be refused must not change the table, so all of it is decoded first.
+  RowBuffer trial = Buffer(nullptr);
+  const bool needs_trial = keeps_dead_letters_ || !reader_->InferCheckedAll();
+  if (needs_trial) LG_TRY(ReadRest(inferred, trial.Sink()));
+  LG_TRY(body_.Finish());
+
+  Result<TablePtr> changed = base ? AddColumns(gateway_.committer_, *base, wanted)
+                                  : CreateInferred(gateway_.tables_, name_, wanted);
+  if (FailedWith(changed, ErrorKind::kConflict)) return false;
+  if (FailedWith(changed, ErrorKind::kAlreadyExists) && gateway_.tables_.Load(name_)) return false;
+  LG_TRY(Use(LG_TRY(std::move(changed))));
+
+  const bool trial_stands = needs_trial && !trial.dropped_rows() &&
+                            (!base || base->epoch == submission_.table->epoch) &&
+                            HasSameColumns(target()->metadata.schema(), inferred);
+  return (trial_stands ? trial.Finish(submission_) : ReadRestIntoTable()).transform(done);
+}
+
+Status Upload::ReadWithoutTable() {
+  const std::vector<std::string> untyped = reader_->UntypedColumns();
+  why_no_table_ = std::format(
+      "cannot create {}: {}; send rows with values, or use `lakegate create`", ToString(name_),
+      untyped.empty() ? "the body has no rows with columns"
+                      : "no value shows the type of " + Excerpt(Join(untyped, ", "), 300));
+  const auto refuse = [&](const auto&) -> Status { return Invalid("{}", why_no_table_); };
+  return keeps_dead_letters_ ? ReadRest({}, refuse) : refuse(nullptr);
+}
+
+Status Upload::CheckMayAdd(const iceberg::Schema& wanted) const {
+  const TablePtr& table = submission_.table;
+  if (table == nullptr || !table->settings.strict_schema) return {};
+  std::vector<std::string> added;
+  VisitFields(wanted.fields, [&](const iceberg::Field& field) {
+    if (field.id > table->metadata.last_column_id) added.push_back(wanted.PathOf(field.id));
+  });
+  if (added.empty()) return {};
+  return Invalid(
+      "{} has no column '{}', and its lakegate.schema.evolution is strict; add the column with "
+      "`lakegate set`",
+      ToString(name_), Excerpt(added[0]));
+}
+
+Status Upload::Widen(iceberg::Schema inferred, const std::vector<int>& field_ids) {
+  // As for new columns, a request that will be refused must not change the table.
+  MakeDoubles(inferred.fields, field_ids);
+  LG_TRY(ReadRest(inferred, [](const auto&) { return Status(); }));
+  const int64_t epoch = submission_.table->epoch;
+  for (const int id : field_ids) {
+    const bool widened = LG_TRY(gateway_.widener_(*submission_.table, id));
+    LG_TRY(Reload());
+    // If the field is gone, another request has widened it.
+    if (!widened && submission_.table->metadata.schema().FindField(id)) may_widen_ = false;
+  }
+  return submission_.table->epoch == epoch ? Status() : ConformKnownRows();
+}
+
+// A widened column has another id, so the rows that were read before it are matched by name.
+Status Upload::ConformKnownRows() {
+  if (submission_.instant_ms != 0) {
+    return Fail(ErrorKind::kOverloaded,
+                "a column of {} has become a double while the request was read; send it again",
+                ToString(name_));
+  }
+  const auto plan = LG_TRY(Plan::For(target()->metadata.schema()));
+  for (Slice& slice : submission_.slices) {
+    Batches batches = LG_TRY(DecodeRows(slice));
+    for (auto& batch : batches) {
+      batch = LG_TRY(Conform(*batch, *plan, {}, 0, arrow::default_memory_pool()));
+      if (const auto refused = LG_TRY(Check(*batch)); !refused.empty())
+        return Invalid("{}", refused[0].reason);
+    }
+    slice = LG_TRY(EncodeRows(batches));
+  }
+  submission_.epoch = submission_.table->epoch;
+  return {};
+}
+
+}  // namespace lakegate::ingest

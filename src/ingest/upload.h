@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "ingest/decode/allowance.h"
+#include "ingest/gateway.h"
+
+namespace lakegate::merge {
+class ChangeFormat;
+}
+
+namespace lakegate::ingest {
+
+class RowBuffer;
+
+// Decodes one body for one table, which it creates or extends as the rows require.
+class Upload {
+ public:
+  Upload(Gateway& gateway, const catalog::TableName& name, HashingSource& body,
+         bool keeps_dead_letters);
+
+  // `table` is null if it is missing. Call it once.
+  Result<Prepared::Part> Run(commit::TablePtr table, const BodyFormat& format);
+
+  // The rows that were set aside, in order.
+  std::vector<DeadLetter>& dead_letters() { return letters_; }
+
+ private:
+  RowPolicy Policy();
+  bool MayWiden(int field_id) const;
+  Status KeepDeadLetter(BadRow row);
+  Result<std::vector<RefusedRow>> Check(const arrow::RecordBatch& batch) const;
+
+  Status Use(commit::TablePtr table);
+  Status Reload();
+  // What rows are decoded against and written to: the table, or a keyed table's stand-in.
+  const commit::TablePtr& target() const;
+  RowBuffer Buffer(commit::TablePtr table);
+
+  Status Read(commit::TablePtr table);
+  // Reads what ReadKnown left. It replaces the dead letters of an earlier such pass.
+  Status ReadRest(const iceberg::Schema& schema, const RowSink& sink);
+  Status ReadRestIntoTable();
+  // False if the table has changed in a way that calls for inferring again.
+  Result<bool> ReadWithNewColumns();
+  Status ReadWithoutTable();
+  Status CheckMayAdd(const iceberg::Schema& wanted) const;
+  Status Widen(iceberg::Schema inferred, const std::vector<int>& field_ids);
+  Status ConformKnownRows();
+
+  Gateway& gateway_;
+  const catalog::TableName& name_;
+  HashingSource& body_;
+  const bool keeps_dead_letters_;
+  const int64_t max_bytes_;
+  Prepared::Part part_;
+  Submission& submission_ = part_.submission;
+  std::shared_ptr<const merge::ChangeFormat> changes_;  // Of a keyed table.
+  bool may_widen_;
+  std::string why_no_table_;  // If set, every row is refused for this reason.
+
+  Allowance letter_memory_;
+  std::vector<DeadLetter> letters_;
+  int64_t letter_bytes_ = 0;
+  size_t known_letters_ = 0;  // How many of them came from ReadKnown.
+
+  std::unique_ptr<BodyReader> reader_;  // Last, since its threads use the members above.
+};
+
+}  // namespace lakegate::ingest
