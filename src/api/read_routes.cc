@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "api/table_parameter.h"
 #include "base/text.h"
 #include "service/reads.h"
 
@@ -17,10 +18,6 @@ constexpr std::string_view kDefaultConsumerLifetime = "7d";
 constexpr std::string_view kNdjson = "application/x-ndjson";
 constexpr std::string_view kCsv = "text/csv";
 constexpr std::string_view kArrowStream = "application/vnd.apache.arrow.stream";
-
-Result<catalog::TableName> TableOf(const Request& request) {
-  return catalog::ParseTableName(request.parameters.at("table"));
-}
 
 std::optional<std::string> Take(StringMap& parameters, const std::string& name) {
   auto node = parameters.extract(name);

@@ -3,9 +3,9 @@
 #include "maintain/compaction_plan.h"
 #include "maintain/landing.h"
 #include "maintain/rewriter.h"
+#include "merge/change_format.h"
 #include "scan/open_file.h"
 #include "scan/query.h"
-#include "state/files.h"
 
 namespace lakegate::maintain {
 namespace {
@@ -100,6 +100,40 @@ FileFacts FactsOf(const scan::FileTask& task) {
   return facts;
 }
 
+// Manifests do not say how a delete file that names several data files is shared among them. Such
+// files are read where they could take one past the policy's share.
+void CountSharedDeletes(const Context& context, std::span<const Input> inputs,
+                        const CompactionPolicy& policy, std::span<FileFacts> facts) {
+  std::unordered_map<std::string_view, FileFacts*> doubtful;
+  std::set<const ManifestEntry*> to_read;
+  for (auto [input, file] : std::views::zip(inputs, facts)) {
+    if (file.delete_files >= policy.min_delete_files) continue;
+    std::vector<const ManifestEntry*> shared;
+    auto most_rows = static_cast<double>(file.deleted_rows);
+    for (const auto& deletes : input.task.deletes) {
+      if (deletes->file.content != iceberg::FileContent::kPositionDeletes ||
+          deletes->file.SoleTarget()) {
+        continue;
+      }
+      shared.push_back(deletes.get());
+      most_rows += static_cast<double>(deletes->file.record_count);
+    }
+    if (most_rows * 100 < static_cast<double>(file.rows) * policy.min_deleted_percent) continue;
+    doubtful.emplace(input.task.data.file.path, &file);
+    to_read.insert_range(shared);
+  }
+  scan::DeleteLoader loader(context.store(), 0);
+  for (const ManifestEntry* deletes : to_read) {
+    // The rewrite of its targets reports a file that cannot be read.
+    const auto by_path = loader.ReadPositions(deletes->file);
+    if (!by_path) continue;
+    for (const auto& [path, rows] : **by_path) {
+      const auto file = doubtful.find(path);
+      if (file != doubtful.end()) file->second->deleted_rows += rows.cardinality();
+    }
+  }
+}
+
 // Chooses whole partitions, by their hashes, until their files would fill the memory.
 class PartitionQuota {
  public:
@@ -180,18 +214,20 @@ Result<Plan> MakePlan(const Context& context, const TablePtr& table, const Work&
   std::vector<FileFacts> facts;
   facts.reserve(plan.inputs.size());
   for (const Input& input : plan.inputs) facts.push_back(FactsOf(input.task));
+  CountSharedDeletes(context, plan.inputs, policy, facts);
   plan.groups = PlanCompaction(facts, policy);
   return plan;
 }
 
 // Takes the first groups out of the plan.
-std::vector<std::vector<Input>> TakeStep(Plan& plan) {
+std::vector<std::vector<Input>> TakeStep(Plan& plan, size_t max_groups) {
   std::vector<std::vector<Input>> step;
   size_t files = 0;
   int64_t bytes = 0;
   for (const Group& group : plan.groups) {
     files += group.size();
-    if (files > kMaxFilesPerCommit || bytes > kMaxBytesPerCommit) break;
+    if (files > kMaxFilesPerCommit || bytes > kMaxBytesPerCommit || step.size() == max_groups)
+      break;
     std::vector<Input>& inputs = step.emplace_back();
     for (const size_t i : group) {
       bytes += plan.inputs[i].task.data.file.size_bytes;
@@ -240,14 +276,11 @@ Result<std::optional<Rewrite>> RewriteNext(const Context& context, Work& work) {
   work.notes.emplace(kHorizon, table->metadata.last_sequence_number);
   Plan plan = LG_TRY(context.InBackground([&] { return MakePlan(context, table, work); }));
   if (plan.groups.empty()) return std::nullopt;
-  const auto step = TakeStep(plan);
+  // Under a stream of upserts every group has deletes to carry.
+  const auto step = TakeStep(plan, merge::IsKeyed(table->metadata) ? kMaxCarryingGroups : SIZE_MAX);
   work.notes[kHasMore] = plan.is_partial;
 
-  LG_TRY(context.database().Write([&](state::Sql& sql) -> Status {
-    work.job.instant_ms = LG_TRY(BeginWriteJob(sql, table->id, context.NowMs()));
-    work.job.updated_ms = context.NowMs();
-    return UpdateJob(sql, work.job, work.job.runner);
-  }));
+  LG_TRY(StartWriteJob(context, work.job));
   Rewrite rewrite{work.job.instant_ms, table->metadata.current_snapshot()->sequence_number,
                   table->metadata.format_version};
   LG_TRY(CopyGroups(context, table, step, work, rewrite));
@@ -305,9 +338,6 @@ Result<bool> Step(const Context& context, Work& work) {
   } else if (work.dry_run) {
     LG_TRY(Preview(context, work));
   } else if (!work.notes.contains(kOnlyDeletesLeft)) {
-    // Left by a run that crashed.
-    if (work.job.instant_ms != 0)
-      LG_TRY(AbandonWriteJob(context, work.job.table_id, work.job.instant_ms));
     rewrite = LG_TRY(RewriteNext(context, work));
   }
   if (rewrite && LG_TRY(LandAndCount(context, *rewrite, work))) return false;

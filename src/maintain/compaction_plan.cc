@@ -1,6 +1,7 @@
 #include "maintain/compaction_plan.h"
 
 #include "commit/summary.h"
+#include "merge/change_format.h"
 
 namespace lakegate::maintain {
 namespace {
@@ -8,6 +9,9 @@ namespace {
 using Files = std::span<const FileFacts>;
 
 constexpr int64_t kDeletedPercentToRewrite = 25;
+// Upserts never stop deleting. At one half, folding copies at most one row for each that they
+// wrote.
+constexpr int64_t kKeyedDeletedPercentToRewrite = 50;
 // A contested table is left alone until it has this many times the usual number of files.
 constexpr int64_t kContestedFactor = 20;
 // It bounds the disk that one sort spills to.
@@ -60,6 +64,21 @@ std::vector<Group> Pack(Files files, const Group& chosen, int64_t max_bytes) {
   return bins;
 }
 
+bool Contests(const commit::TableVersion& table, const iceberg::Snapshot& snapshot,
+              int64_t now_ms) {
+  const auto engine = snapshot.summary.find("engine-name");
+  const bool is_ours = engine != snapshot.summary.end() && engine->second == "lakegate";
+  // Streaming writers delete by key and check no files.
+  return now_ms - snapshot.timestamp_ms < table.settings.compaction_quiet_period_ms &&
+         snapshot.operation() != iceberg::kAppend && !is_ours &&
+         commit::MarkersOf(snapshot.summary).empty();
+}
+
+bool AnySnapshot(const commit::TableVersion& table, const auto& test) {
+  return std::ranges::any_of(table.metadata.snapshots, test) ||
+         std::ranges::any_of(table.retired, test);
+}
+
 }  // namespace
 
 std::vector<Group> PlanCompaction(Files files, const CompactionPolicy& policy) {
@@ -83,27 +102,27 @@ std::vector<Group> PlanCompaction(Files files, const CompactionPolicy& policy) {
 }
 
 bool IsContested(const commit::TableVersion& table, int64_t now_ms) {
-  const auto contests = [&](const iceberg::SnapshotPtr& snapshot) {
-    const auto engine = snapshot->summary.find("engine-name");
-    const bool is_ours = engine != snapshot->summary.end() && engine->second == "lakegate";
-    // Streaming writers delete by key and check no files.
-    return now_ms - snapshot->timestamp_ms < table.settings.compaction_quiet_period_ms &&
-           snapshot->operation() != iceberg::kAppend && !is_ours &&
-           commit::MarkersOf(snapshot->summary).empty();
-  };
-  return std::ranges::any_of(table.metadata.snapshots, contests) ||
-         std::ranges::any_of(table.retired, contests);
+  return AnySnapshot(table,
+                     [&](const auto& snapshot) { return Contests(table, *snapshot, now_ms); });
+}
+
+bool AreDeletesContested(const commit::TableVersion& table, int64_t now_ms) {
+  return AnySnapshot(table, [&](const auto& snapshot) {
+    return Contests(table, *snapshot, now_ms) && snapshot->Count("added-equality-deletes") <= 0;
+  });
 }
 
 CompactionPolicy AutomaticPolicy(const commit::TableVersion& table, int64_t now_ms) {
   const bool contested = IsContested(table, now_ms);
   const int64_t min_files = std::min<int64_t>(table.settings.compaction_min_files, INT32_MAX) *
                             (contested ? kContestedFactor : 1);
+  const bool keyed = merge::IsKeyed(table.metadata);
+  const int64_t percent = keyed ? kKeyedDeletedPercentToRewrite : kDeletedPercentToRewrite;
   return {.target_bytes = table.settings.target_file_bytes,
           .min_files = min_files,
           .tiered = true,
-          .min_delete_files = min_files,
-          .min_deleted_percent = contested ? INT32_MAX : kDeletedPercentToRewrite};
+          .min_delete_files = keyed ? INT32_MAX : min_files,
+          .min_deleted_percent = contested ? INT32_MAX : percent};
 }
 
 }  // namespace lakegate::maintain

@@ -22,7 +22,7 @@ struct FileFacts {
   int64_t size_bytes = 0;
   int64_t rows = 0;
   int64_t delete_files = 0;
-  int64_t deleted_rows = 0;  // As far as manifests tell.
+  int64_t deleted_rows = 0;  // By position.
 };
 
 struct CompactionPolicy {
@@ -50,6 +50,9 @@ std::vector<Group> PlanCompaction(std::span<const FileFacts> files, const Compac
 // Whether an engine has lately changed rows or compacted. Its next such statement would fail in the
 // client if a file that it touches were replaced under it.
 bool IsContested(const commit::TableVersion& table, int64_t now_ms);
+
+// The same, apart from commits that deleted by key. Their writers hold on to no file.
+bool AreDeletesContested(const commit::TableVersion& table, int64_t now_ms);
 
 CompactionPolicy AutomaticPolicy(const commit::TableVersion& table, int64_t now_ms);
 

@@ -1,12 +1,7 @@
 #include "maintain/landing.h"
 
-#include <arrow/api.h>
-
-#include "commit/difference.h"
 #include "commit/snapshot_builder.h"
-#include "datafile/arrow_result.h"
-#include "datafile/arrow_schema.h"
-#include "datafile/parquet_writer.h"
+#include "merge/delete_files.h"
 #include "scan/delete_loader.h"
 #include "scan/planner.h"
 #include "state/files.h"
@@ -16,52 +11,10 @@ namespace lakegate::maintain {
 namespace {
 
 using commit::Draft;
-using datafile::FromArrow;
 using iceberg::DataFile;
 using iceberg::FileContent;
 using iceberg::ManifestEntry;
 using iceberg::PositionSet;
-
-// Delete files that one commit writes while the table's writers wait.
-constexpr size_t kMaxCarriedFiles = 32;
-constexpr int64_t kDeletesPerBatch = 8192;
-
-Result<DataFile> WritePositionDeletes(commit::Environment& env, const std::string& uri,
-                                      const DataFile& target, const PositionSet& positions) {
-  const iceberg::Schema schema{
-      .fields = {{iceberg::kDeleteFilePathId, "file_path", {iceberg::TypeId::kString}, true},
-                 {iceberg::kDeletePositionId, "pos", {iceberg::TypeId::kLong}, true}}};
-  const auto arrow_schema = LG_TRY(datafile::ToArrowSchema(schema));
-  const auto layout =
-      LG_TRY(datafile::FileLayout::For(schema, {{"write.metadata.metrics.default", "full"}}));
-  const auto writer = LG_TRY(datafile::ParquetWriter::Create(env.store, uri, layout, env.io));
-  for (auto next = positions.begin(); next != positions.end();) {
-    arrow::StringBuilder paths;
-    arrow::Int64Builder rows;
-    for (; next != positions.end() && rows.length() < kDeletesPerBatch; ++next) {
-      LG_TRY(FromArrow(paths.Append(target.path) & rows.Append(static_cast<int64_t>(*next))));
-    }
-    const auto path_array = LG_TRY(FromArrow(paths.Finish()));
-    const auto row_array = LG_TRY(FromArrow(rows.Finish()));
-    LG_TRY(writer->Write(
-        *arrow::RecordBatch::Make(arrow_schema, row_array->length(), {path_array, row_array})));
-  }
-  DataFile file = LG_TRY(writer->Finish());
-  file.content = FileContent::kPositionDeletes;
-  file.spec_id = target.spec_id;
-  file.partition = target.partition;
-  file.referenced_data_file = target.path;
-  return file;
-}
-
-Result<DataFile> WriteVector(commit::Environment& env, const std::string& uri,
-                             const DataFile& target, const PositionSet& positions) {
-  iceberg::DeletionVectorFile file;
-  file.Add(target, positions);
-  auto [bytes, vectors] = std::move(file).Finish(uri);
-  LG_TRY(env.store.Put(uri, bytes));
-  return std::move(vectors[0]);
-}
 
 // Shares out positions that count through all the outputs in order.
 std::map<size_t, PositionSet> ByOutput(const PositionSet& positions,
@@ -98,7 +51,7 @@ class Landing {
 
   Status Apply(Draft& draft) {
     landed_ = {};
-    carried_files_ = 0;
+    carrying_groups_ = 0;
     changes_ = {.operation = std::string(iceberg::kReplace)};
     LG_TRY(ReadHead(draft));
     for (const RewrittenGroup& group : rewrite_.groups) LG_TRY(AddGroup(draft.table(), group));
@@ -185,11 +138,11 @@ class Landing {
   Status AddGroup(const iceberg::TableMetadata& table, const RewrittenGroup& group) {
     const std::optional<PositionSet> moved = LG_TRY(NewDeletes(group));
     const auto shares = ByOutput(moved.value_or(PositionSet()), group.outputs);
-    if (!moved || carried_files_ + shares.size() > kMaxCarriedFiles) {
+    if (!moved || (!shares.empty() && ++carrying_groups_ > kMaxCarryingGroups)) {
       ++landed_.lost_groups;
       return {};
     }
-    for (const auto& [i, positions] : shares) LG_TRY(Carry(table, group.outputs[i], positions));
+    LG_TRY(Carry(table, group, shares));
     for (const DataFile& output : group.outputs) {
       // With the old number, newer equality deletes apply to the output as they did to the inputs.
       changes_.added.push_back({.sequence_number = rewrite_.sequence_number, .file = output});
@@ -212,17 +165,17 @@ class Landing {
     }
   }
 
-  Status Carry(const iceberg::TableMetadata& table, const DataFile& output,
-               const PositionSet& rows) {
-    const bool is_vector = table.format_version >= 3;
-    const std::string uri =
-        std::format("{}/deletes/{}_{}.{}", table.location, context_.env().random.Uuid(),
-                    InstantText(rewrite_.instant_ms), is_vector ? "puffin" : "parquet");
-    written_.insert(uri);
-    DataFile file =
-        LG_TRY((is_vector ? WriteVector : WritePositionDeletes)(context_.env(), uri, output, rows));
-    changes_.added.push_back({.file = std::move(file)});
-    ++carried_files_;
+  Status Carry(const iceberg::TableMetadata& table, const RewrittenGroup& group,
+               const std::map<size_t, PositionSet>& shares) {
+    for (const auto& [i, rows] : shares) {
+      // A file of its own, which then goes with its target.
+      const merge::RowsToDelete target{&group.outputs[i], &rows};
+      for (DataFile& file : LG_TRY(
+               merge::WriteDeleteFiles(context_.env(), table, rewrite_.instant_ms, {&target, 1}))) {
+        written_.insert(file.path);
+        changes_.added.push_back({.file = std::move(file)});
+      }
+    }
     return {};
   }
 
@@ -235,7 +188,7 @@ class Landing {
   // Of the last run.
   std::unordered_map<std::string, Live> live_;
   commit::FileChanges changes_;
-  size_t carried_files_ = 0;
+  size_t carrying_groups_ = 0;
   Landed landed_;
 };
 
@@ -268,23 +221,6 @@ Result<std::vector<DataFile>> FindDangling(const Context& context,
   return dangling;
 }
 
-// Whether files that old deletes could apply to have come in, as they do with a rollback.
-Result<bool> HasGainedOldFiles(Draft& draft, const iceberg::ManifestList& before,
-                               int64_t sequence_number) {
-  const commit::ListPtr now = LG_TRY(draft.ManifestsOf(draft.table().current_snapshot()));
-  const auto difference = LG_TRY(commit::Compare(
-      before, *now, [&](const auto& manifest) { return draft.InheritedEntries(manifest); }));
-  const auto is_old = [&](const ManifestEntry& entry) {
-    return entry.sequence_number <= sequence_number;
-  };
-  // A vector that has gone may have hidden position delete files.
-  const auto is_vector = [](const ManifestEntry& entry) { return entry.file.is_deletion_vector(); };
-  const bool rolled_back = draft.table().current_snapshot() == nullptr ||
-                           draft.table().current_snapshot()->sequence_number < sequence_number;
-  return std::ranges::any_of(difference.added, is_old) ||
-         (rolled_back && std::ranges::any_of(difference.removed, is_vector));
-}
-
 }  // namespace
 
 Result<Landed> Land(const Context& context, int64_t table_id, const Rewrite& rewrite) {
@@ -292,6 +228,15 @@ Result<Landed> Land(const Context& context, int64_t table_id, const Rewrite& rew
   LG_TRY(context.Commit(table_id, true, [&](Draft& draft) { return landing.Prepare(draft); }));
   LG_TRY(context.Commit(table_id, false, [&](Draft& draft) { return landing.Apply(draft); }));
   return landing.landed();
+}
+
+Status StartWriteJob(const Context& context, state::Job& job) {
+  if (job.instant_ms != 0) LG_TRY(AbandonWriteJob(context, job.table_id, job.instant_ms));
+  return context.database().Write([&](state::Sql& sql) -> Status {
+    job.instant_ms = LG_TRY(BeginWriteJob(sql, job.table_id, context.NowMs()));
+    job.updated_ms = context.NowMs();
+    return UpdateJob(sql, job, job.runner);
+  });
 }
 
 Status AbandonWriteJob(const Context& context, int64_t table_id, int64_t instant_ms) {
@@ -311,6 +256,25 @@ Status AbandonWriteJob(const Context& context, int64_t table_id, int64_t instant
   });
 }
 
+Result<commit::Difference> ChangesSince(Draft& draft, const iceberg::Snapshot& planned,
+                                        const iceberg::ManifestList& list) {
+  const iceberg::SnapshotPtr head = draft.table().current_snapshot();
+  const commit::ListPtr now = LG_TRY(draft.ManifestsOf(head));
+  auto difference = LG_TRY(commit::Compare(
+      list, *now, [&](const auto& manifest) { return draft.InheritedEntries(manifest); }));
+  const auto is_old = [&](const ManifestEntry& entry) {
+    return entry.sequence_number <= planned.sequence_number;
+  };
+  // A vector that has gone may have hidden position delete files.
+  const auto is_vector = [](const ManifestEntry& entry) { return entry.file.is_deletion_vector(); };
+  const bool rolled_back = head == nullptr || head->sequence_number < planned.sequence_number;
+  if (std::ranges::any_of(difference.added, is_old) ||
+      (rolled_back && std::ranges::any_of(difference.removed, is_vector))) {
+    return Fail(ErrorKind::kConflict, "older files have come back");
+  }
+  return difference;
+}
+
 Result<int64_t> DropDanglingDeletes(const Context& context, int64_t table_id, bool dry_run) {
   const commit::TablePtr head = LG_TRY(context.committer.Head(table_id));
   const iceberg::SnapshotPtr snapshot = head->metadata.current_snapshot();
@@ -322,9 +286,7 @@ Result<int64_t> DropDanglingDeletes(const Context& context, int64_t table_id, bo
 
   const auto list = LG_TRY(context.manifests.List(snapshot->manifest_list));
   const Status dropped = context.Commit(table_id, false, [&](Draft& draft) -> Status {
-    if (LG_TRY(HasGainedOldFiles(draft, *list, snapshot->sequence_number))) {
-      return Fail(ErrorKind::kConflict, "older files have come back");
-    }
+    LG_TRY(ChangesSince(draft, *snapshot, *list));
     LG_TRY(AddSnapshot(draft, changes));
     return {};
   });

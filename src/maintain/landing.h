@@ -2,11 +2,16 @@
 
 #include <cstdint>
 
+#include "commit/difference.h"
 #include "maintain/context.h"
 #include "maintain/rewrite.h"
+#include "state/jobs.h"
 
 // The commits of a compaction.
 namespace lakegate::maintain {
+
+// The groups for which one commit writes delete files, while the table's writers wait.
+inline constexpr size_t kMaxCarryingGroups = 32;
 
 struct Landed {
   int64_t files = 0;
@@ -22,9 +27,17 @@ struct Landed {
 // were deleted by position meanwhile are deleted from the outputs in the same commit.
 Result<Landed> Land(const Context& context, int64_t table_id, const Rewrite& rewrite);
 
+// Begins a write job and notes it in `job`, after abandoning one that a crash has left there.
+Status StartWriteJob(const Context& context, state::Job& job);
+
 // Ends a write job that has not landed, which it then never can, and hands its files to the
 // Collector. Does nothing to one that has landed.
 Status AbandonWriteJob(const Context& context, int64_t table_id, int64_t instant_ms);
+
+// From the snapshot, whose manifests are `list`, to the head. Fails with kConflict if files have
+// come in that its deletes could apply to, as they do with a rollback or a compaction.
+Result<commit::Difference> ChangesSince(commit::Draft& draft, const iceberg::Snapshot& planned,
+                                        const iceberg::ManifestList& list);
 
 // Removes the delete files that apply to no data file, and gives their number. A dry run goes by
 // manifests alone, and may find fewer.

@@ -19,6 +19,13 @@ constexpr int64_t kMaxFilesAhead = 64;
 constexpr int64_t kMaxBytesAhead = kMiB;
 constexpr int64_t kZOrderSamples = 16'384;
 
+iceberg::Schema WithLineage(iceberg::Schema schema, int format_version) {
+  if (format_version >= 3) {
+    schema.fields.append_range(std::array{scan::RowIdField(), scan::LastUpdatedField()});
+  }
+  return schema;
+}
+
 }  // namespace
 
 // One input on its way.
@@ -72,13 +79,16 @@ Rewriter::Rewriter(const Context& context, const iceberg::TableMetadata& table, 
       memory_bytes_(std::min(context.memory_bytes / 2, kMaxWorkingBytes) / at_once),
       deletes_(context.store(), context.memory_bytes / 4),
       unpartitioned_(table),
-      schema_(table.schema()) {
+      schema_(WithLineage(table.schema(), table.format_version)),
+      written_schema_(schema_) {
   // Outputs stay in their inputs' partition, where the same deletes reach them, even in an old
   // spec.
   unpartitioned_.specs = {{.spec_id = table.default_spec_id}};
-  if (table.format_version >= 3) {
-    schema_.fields.append_range(std::array{scan::RowIdField(), scan::LastUpdatedField()});
-  }
+}
+
+void Rewriter::Convert(iceberg::Schema schema, std::function<Result<Batch>(const Batch&)> convert) {
+  written_schema_ = WithLineage(std::move(schema), table_.format_version);
+  convert_ = std::move(convert);
 }
 
 Result<std::unique_ptr<Rewriter>> Rewriter::Make(const Context& context,
@@ -181,9 +191,12 @@ Result<std::vector<RewrittenFile>> Rewriter::ReadSorted(std::span<const Input> i
 
 Result<RewrittenGroup> Rewriter::Copy(std::span<const Input> inputs) {
   const auto writer = LG_TRY(datafile::TableWriter::Open(
-      context_.store(), context_.env().random, context_.rewriting, unpartitioned_, schema_,
+      context_.store(), context_.env().random, context_.rewriting, unpartitioned_, written_schema_,
       {instant_ms_, memory_bytes_ / 3, ordering_.sort_order_id}));
-  const auto write = [&](Batch batch) { return writer->Write(std::move(batch)); };
+  const auto write = [&](Batch batch) -> Status {
+    if (convert_) batch = LG_TRY(convert_(batch));
+    return writer->Write(std::move(batch));
+  };
   RewrittenGroup group{.is_sorted = !ordering_.fields.empty()};
   group.inputs = LG_TRY(group.is_sorted ? ReadSorted(inputs, write) : ReadAll(inputs, write));
   group.outputs = LG_TRY(writer->Finish());

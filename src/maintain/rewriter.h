@@ -26,6 +26,10 @@ class Rewriter {
                                                 const iceberg::TableMetadata& table,
                                                 Ordering ordering, int64_t instant_ms, int at_once);
 
+  // Makes Copy write under `schema` what `convert` makes of each batch. Row lineage columns come
+  // last in both. Call it before any Copy.
+  void Convert(iceberg::Schema schema, std::function<Result<Batch>(const Batch&)> convert);
+
   Result<RewrittenGroup> Copy(std::span<const Input> inputs);
 
  private:
@@ -49,6 +53,8 @@ class Rewriter {
   scan::DeleteLoader deletes_;
   iceberg::TableMetadata unpartitioned_;
   iceberg::Schema schema_;
+  iceberg::Schema written_schema_;
+  std::function<Result<Batch>(const Batch&)> convert_;  // May be null.
   std::unique_ptr<scan::TaskReader> reader_;
   // For files with deletes: its last column is _pos.
   std::unique_ptr<scan::TaskReader> position_reader_;

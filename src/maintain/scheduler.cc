@@ -13,13 +13,24 @@ constexpr int64_t kOrphanPauseMs = kDayMs;
 constexpr int64_t kFirstRetryMs = 30 * kSecondMs;
 // Looking at a table takes at most about this share of one thread.
 constexpr int64_t kRestFactor = 10;
+// Each upsert commit adds a delete file that every scan reads, so they are not left to settle.
+constexpr int64_t kDeletesDelayMs = 5 * kSecondMs;
 
 // From a change to the look at it.
 int64_t DelayMs(Task task, const commit::Settings& settings) {
   if (task == Task::kRemoveOrphans) return kHourMs;
+  if (task == Task::kCompactDeletes) {
+    return std::clamp(settings.compaction_min_age_ms, kSecondMs, kDeletesDelayMs);
+  }
   const bool lets_files_settle = task == Task::kCompact || task == Task::kRewriteManifests;
   return std::clamp(lets_files_settle ? settings.compaction_min_age_ms : 0, kSecondMs,
                     kMaxIdlePauseMs);
+}
+
+// Converting equality deletes reads keys all over a table, and a stream brings more at once.
+int64_t RestMs(const state::Job& job) {
+  if (ToJson(job)["result"].value("equality-delete-files", 0) == 0) return 0;
+  return std::min(job.updated_ms - job.created_ms, kMaxIdlePauseMs);
 }
 
 }  // namespace
@@ -33,16 +44,17 @@ bool IsAutomatic(Task task, const commit::TableVersion& table) {
 }
 
 int64_t NotBeforeMs(Task task, std::span<const state::Job> jobs) {
-  std::optional<int64_t> last_ms;
+  const state::Job* last = nullptr;
   int failures = 0;
   for (const state::Job& job : jobs) {
     if (job.task != NameOf(task) || !job.is_finished()) continue;
-    last_ms = last_ms.value_or(job.updated_ms);
+    if (last == nullptr) last = &job;
     if (job.status == state::JobStatus::kDone || ++failures == state::kJobHistoryLength) break;
   }
-  if (!last_ms) return 0;
-  if (task == Task::kRemoveOrphans) return *last_ms + kOrphanPauseMs;
-  return failures == 0 ? 0 : *last_ms + (kFirstRetryMs << (failures - 1));
+  if (last == nullptr) return 0;
+  if (task == Task::kRemoveOrphans) return last->updated_ms + kOrphanPauseMs;
+  if (failures > 0) return last->updated_ms + (kFirstRetryMs << (failures - 1));
+  return task == Task::kCompactDeletes ? last->updated_ms + RestMs(*last) : 0;
 }
 
 Result<int64_t> Scheduler::Examine(const commit::TableVersion& table, Task task) {

@@ -11,8 +11,8 @@
 namespace lakegate::maintain {
 
 inline constexpr Task kAutomaticTasks[] = {Task::kExpirePartitions, Task::kCompact,
-                                           Task::kRewriteManifests, Task::kExpireSnapshots,
-                                           Task::kRemoveOrphans};
+                                           Task::kCompactDeletes,   Task::kRewriteManifests,
+                                           Task::kExpireSnapshots,  Task::kRemoveOrphans};
 
 // Whether the table's properties let the task run unasked.
 bool IsAutomatic(Task task, const commit::TableVersion& table);

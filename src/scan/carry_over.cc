@@ -5,13 +5,11 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "scan/columns.h"
-
 namespace lakegate::scan {
 
-CarryOver::CarryOver(const TaskReader& reader, std::span<Piece> removed, std::span<Piece> added,
-                     CarryOverLimits limits)
-    : reader_(reader), removed_(removed), added_(added), limits_(limits) {}
+CarryOver::CarryOver(const TaskReader& reader, const KeyReader* key, std::span<Piece> removed,
+                     std::span<Piece> added, CarryOverLimits limits)
+    : reader_(reader), key_(key), removed_(removed), added_(added), limits_(limits) {}
 
 Result<bool> CarryOver::Step() {
   const std::span<Piece> pieces = is_pairing_ ? added_ : removed_;
@@ -26,13 +24,18 @@ Result<bool> CarryOver::Step() {
   arrow::ArrayVector columns = batch->columns();
   const arrow::Int64Array positions(columns.back()->data());
   columns.pop_back();
+  const arrow::ArrayVector identity = key_ != nullptr ? LG_TRY(key_->Read(*batch)) : columns;
   std::string bytes;
   for (int64_t i = 0; i < batch->num_rows(); ++i) {
     bytes.clear();
-    EncodeRow(columns, i, bytes);
+    EncodeRow(identity, i, bytes);
     const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
     if (hash.low64 % passes_ != pass_) continue;
-    const Row row{{hash.low64, hash.high64}, positions.Value(i), piece_, 0};
+    Row row{{hash.low64, hash.high64}, 0, positions.Value(i), piece_, 0};
+    if (key_ != nullptr) {
+      EncodeRow(columns, i, bytes);
+      row.values = XXH3_64bits(bytes.data(), bytes.size());
+    }
     is_pairing_ ? Pair(row) : Remember(row);
   }
   return true;
@@ -52,8 +55,11 @@ void CarryOver::Pair(const Row& row) {
   const auto run = std::ranges::equal_range(rows_, row.hash, {}, &Row::hash);
   if (run.empty() || run.front().paired == run.size()) return;
   const Row& twin = run[run.front().paired++];
-  removed_[twin.piece].rows.except.add(static_cast<uint64_t>(twin.position));
-  added_[row.piece].rows.except.add(static_cast<uint64_t>(row.position));
+  const auto mark = [is_same = twin.values == row.values](Piece& piece, int64_t position) {
+    (is_same ? piece.rows.except : piece.updated).add(static_cast<uint64_t>(position));
+  };
+  mark(removed_[twin.piece], twin.position);
+  mark(added_[row.piece], row.position);
 }
 
 bool CarryOver::NextPhase() {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "scan/columns.h"
 #include "scan/row_stream.h"
 
 namespace lakegate::scan {
@@ -18,12 +19,14 @@ struct CarryOverLimits {
 };
 
 // A copy-on-write commit removes whole files and adds most of their rows again. This pairs each
-// removed row with an equal added one, and puts both in their pieces' RowSelection::except.
+// removed row with an equal added one, and puts both in their pieces' RowSelection::except. In a
+// keyed table it pairs rows by key, and puts those that differ in Piece::updated.
 class CarryOver {
  public:
-  // The last column that `reader` gives must be _pos. The reader and pieces must outlive this.
-  CarryOver(const TaskReader& reader, std::span<Piece> removed, std::span<Piece> added,
-            CarryOverLimits limits);
+  // The last column that `reader` gives must be _pos. `key` is null if the table has none. All
+  // of these must outlive this.
+  CarryOver(const TaskReader& reader, const KeyReader* key, std::span<Piece> removed,
+            std::span<Piece> added, CarryOverLimits limits);
 
   // Does a bounded amount of work. False once it is done.
   Result<bool> Step();
@@ -34,7 +37,8 @@ class CarryOver {
 
  private:
   struct Row {
-    std::pair<uint64_t, uint64_t> hash;
+    std::pair<uint64_t, uint64_t> hash;  // Of the key, or else of all the values.
+    uint64_t values;                     // Their hash if there is a key.
     int64_t position;
     uint32_t piece;
     // In the first of a run of equal hashes: how many of the run are paired.
@@ -46,6 +50,7 @@ class CarryOver {
   bool NextPhase();
 
   const TaskReader& reader_;
+  const KeyReader* const key_;
   const std::span<Piece> removed_;
   const std::span<Piece> added_;
   const CarryOverLimits limits_;

@@ -1,5 +1,7 @@
 #include "scan/changes.h"
 
+#include "base/text.h"
+
 namespace lakegate::scan {
 namespace {
 
@@ -86,6 +88,36 @@ Result<std::deque<SnapshotPtr>> History(const BoundQuery& query, int64_t from) {
       from, query.snapshot->id);
 }
 
+bool ChangesRows(const iceberg::Snapshot& snapshot) {
+  return snapshot.operation() != iceberg::kReplace && !snapshot.summary.contains(kSameRowsKey);
+}
+
+// Files from before a column got a new id would show it as null.
+Status CheckNotRetyped(const std::deque<SnapshotPtr>& history) {
+  bool has_changes = false;
+  for (const SnapshotPtr& snapshot : history | std::views::drop(1)) {
+    const auto column = snapshot->summary.find(kRetypedKey);
+    if (has_changes && column != snapshot->summary.end()) {
+      return Invalid(
+          "column '{}' changed its type in snapshot {}; read the changes up to snapshot {} first",
+          Excerpt(column->second), snapshot->id, snapshot->parent_id.value_or(0));
+    }
+    has_changes = has_changes || ChangesRows(*snapshot);
+  }
+  return {};
+}
+
+// The selected columns, and those of `whole` that hold the rest of its key.
+iceberg::Schema WithKey(iceberg::Schema selected, const iceberg::Schema& whole) {
+  for (const int id : whole.identifier_field_ids) {
+    if (selected.FindField(id) != nullptr) continue;
+    const int top_level_id = SelectFields(whole, {&id, 1}).fields.at(0).id;
+    std::erase_if(selected.fields, [&](const auto& field) { return field.id == top_level_id; });
+    selected.fields.push_back(*whole.FindField(top_level_id));
+  }
+  return selected;
+}
+
 class ChangeRows final : public RowStream {
  public:
   ChangeRows(const Environment& environment, BoundQuery query, CarryOverLimits limits)
@@ -98,7 +130,13 @@ class ChangeRows final : public RowStream {
       return {};
     }
     history_ = LG_TRY(History(query(), *from));
+    LG_TRY(CheckNotRetyped(history_));
     iceberg::Schema with_positions = query().schema;
+    const iceberg::Schema* whole = query().table->FindSchema(with_positions.schema_id);
+    if (whole != nullptr && !whole->identifier_field_ids.empty()) {
+      key_ = LG_TRY(KeyReader::Make(*query().table, whole->identifier_field_ids));
+      with_positions = WithKey(std::move(with_positions), *whole);
+    }
     with_positions.fields.push_back(PositionField());
     pairing_reader_ = LG_TRY(TaskReader::Make(environment_.store, environment_.deletes,
                                               *query().table, with_positions, {query().filter}));
@@ -120,7 +158,8 @@ class ChangeRows final : public RowStream {
     if (initial_) return PlanInitial(pieces);
     if (pairing_bytes_ > 0) {
       if (!carry_over_) {
-        carry_over_.emplace(*pairing_reader_, difference_.removed, difference_.added, limits_);
+        carry_over_.emplace(*pairing_reader_, key_ ? &*key_ : nullptr, difference_.removed,
+                            difference_.added, limits_);
       }
       if (!LG_TRY(carry_over_->Step())) pairing_bytes_ = 0;
     } else {
@@ -161,7 +200,7 @@ class ChangeRows final : public RowStream {
     const SnapshotPtr parent = std::move(history_.front());
     history_.pop_front();
     std::optional<Planner> before = std::exchange(previous_, std::nullopt);
-    if (history_.front()->operation() == iceberg::kReplace) return {};
+    if (!ChangesRows(*history_.front())) return {};
     if (!before) before = LG_TRY(PlannerOf(*parent));
     previous_ = LG_TRY(PlannerOf(*history_.front()));
     return difference_.Find(*before, *previous_);
@@ -178,6 +217,7 @@ class ChangeRows final : public RowStream {
   Difference difference_;
   int64_t pairing_bytes_ = 0;  // 0 unless the difference has carried-over rows yet to find.
   std::unique_ptr<TaskReader> pairing_reader_;
+  std::optional<KeyReader> key_;
   std::optional<CarryOver> carry_over_;
 };
 

@@ -120,6 +120,23 @@ void EncodeRow(const arrow::ArrayVector& columns, int64_t row, std::string& out)
   for (const auto& column : columns) EncodeValue(*column, row, out);
 }
 
+Result<iceberg::Schema> KeySchema(const iceberg::TableMetadata& table, std::span<const int> ids) {
+  iceberg::Schema result = SelectFields(table.schema(), ids);
+  for (const iceberg::Schema& other : table.schemas | std::views::reverse) {
+    for (Field& field : SelectFields(other, ids).fields) {
+      if (result.FindField(field.id) == nullptr) result.fields.push_back(std::move(field));
+    }
+  }
+  for (const int id : ids) {
+    if (result.FindField(id) != nullptr) continue;
+    return Fail(ErrorKind::kUnprocessable,
+                "equality deletes match on field {}, which the table no longer has; run compact",
+                id);
+  }
+  for (Field& field : result.fields) MakeOptional(field);
+  return result;
+}
+
 Result<KeyReader> KeyReader::Make(const iceberg::TableMetadata& table, std::span<const int> ids) {
   if (ids.empty()) return Fail(ErrorKind::kCorrupt, "an equality delete file names no columns");
   KeyReader reader;

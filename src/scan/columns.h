@@ -41,6 +41,9 @@ class FieldReader {
 // and so do NaNs. Requires columns in their Arrow form.
 void EncodeRow(const arrow::ArrayVector& columns, int64_t row, std::string& out);
 
+// What to read of a data file so that a KeyReader finds these fields, dropped ones too.
+Result<iceberg::Schema> KeySchema(const iceberg::TableMetadata& table, std::span<const int> ids);
+
 // The columns that an equality delete file matches on.
 class KeyReader {
  public:

@@ -12,8 +12,6 @@ namespace {
 using iceberg::DataFile;
 using iceberg::PositionSet;
 
-// What a hash set spends on a key besides its bytes.
-constexpr int64_t kKeyOverheadBytes = 64;
 constexpr int64_t kMaxVectorBytes = 512 * kMiB;
 
 // Visits every row. A delete file that lacks one of its columns would delete the wrong rows.
@@ -102,28 +100,36 @@ Result<std::shared_ptr<const KeySet>> DeleteLoader::Keys(const iceberg::TableMet
   const std::string name =
       std::format("{} {} {} {}", table.uuid, table.current_schema_id, file.equality_ids, file.path);
   if (auto cached = keys_.Find(name)) return cached;
-  const KeyReader reader = LG_TRY(KeyReader::Make(table, file.equality_ids));
   auto set = std::make_shared<KeySet>();
-  const auto add = [&](const arrow::RecordBatch& file_rows) -> Status {
+  LG_TRY(VisitKeys(table, file, [&](std::string key) {
+    const int64_t bytes = std::ssize(key) + kKeyOverheadBytes;
+    if (set->keys.insert(std::move(key)).second) set->bytes += bytes;
+    return CheckFits(set->bytes);
+  }));
+  keys_.Insert(name, set, set->bytes);
+  return set;
+}
+
+Status DeleteLoader::VisitKeys(const iceberg::TableMetadata& table, const DataFile& file,
+                               const std::function<Status(std::string)>& visit) {
+  const KeyReader reader = LG_TRY(KeyReader::Make(table, file.equality_ids));
+  const auto visit_batch = [&](const arrow::RecordBatch& file_rows) -> Status {
     const arrow::ArrayVector columns = LG_TRY(reader.Read(file_rows));
     for (int64_t row = 0; row < file_rows.num_rows(); ++row) {
       std::string key;
       EncodeRow(columns, row, key);
-      const int64_t bytes = std::ssize(key) + kKeyOverheadBytes;
-      if (set->keys.insert(std::move(key)).second) set->bytes += bytes;
+      LG_TRY(visit(std::move(key)));
     }
-    return CheckFits(set->bytes);
+    return {};
   };
-  LG_TRY(VisitRows(store_, file, reader.top_level_ids(), add));
-  keys_.Insert(name, set, set->bytes);
-  return set;
+  return VisitRows(store_, file, reader.top_level_ids(), visit_batch);
 }
 
 Status DeleteLoader::CheckFits(int64_t key_bytes) const {
   if (key_bytes <= memory_bytes_) return {};
   return Fail(ErrorKind::kTooLarge,
               "the equality deletes of one data file need more than {} of memory; raise "
-              "--memory-limit, or fold them in with an engine's compaction",
+              "--memory-limit, or run the maintenance task compact-deletes",
               FormatSize(memory_bytes_));
 }
 

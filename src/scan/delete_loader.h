@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -15,6 +16,9 @@
 
 namespace lakegate::scan {
 
+// What a hash table spends on a key besides its bytes.
+inline constexpr int64_t kKeyOverheadBytes = 64;
+
 // The rows of an equality delete file, as EncodeRow gives them for its equality fields.
 struct KeySet {
   std::unordered_set<std::string> keys;
@@ -24,6 +28,8 @@ struct KeySet {
 // Reads delete files, and caches those that serve many data files. Thread-safe.
 class DeleteLoader {
  public:
+  using PositionsByPath = std::map<std::string, iceberg::PositionSet, std::less<>>;
+
   // `memory_bytes` bounds the cache, and also the equality deletes of any one data file.
   DeleteLoader(storage::ObjectStore& store, int64_t memory_bytes);
 
@@ -31,17 +37,20 @@ class DeleteLoader {
   // deletes.
   Result<iceberg::PositionSet> Positions(const std::string& data_path, const Deletes& deletes);
 
+  // All of a position delete file.
+  Result<std::shared_ptr<const PositionsByPath>> ReadPositions(const iceberg::DataFile& file);
+
   Result<std::shared_ptr<const KeySet>> Keys(const iceberg::TableMetadata& table,
                                              const iceberg::DataFile& file);
+  // The same keys one at a time, repeats included, without holding them.
+  Status VisitKeys(const iceberg::TableMetadata& table, const iceberg::DataFile& file,
+                   const std::function<Status(std::string)>& visit);
 
   // Fails if one data file's key sets, of this total size, are too large to hold.
   Status CheckFits(int64_t key_bytes) const;
 
  private:
-  using PositionsByPath = std::map<std::string, iceberg::PositionSet, std::less<>>;
-
   Result<iceberg::PositionSet> ReadVector(const iceberg::DataFile& vector);
-  Result<std::shared_ptr<const PositionsByPath>> ReadPositions(const iceberg::DataFile& file);
 
   storage::ObjectStore& store_;
   const int64_t memory_bytes_;

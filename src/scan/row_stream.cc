@@ -31,12 +31,27 @@ int64_t DeleteBytes(const Deletes& deletes) {
   return bytes;
 }
 
+Result<std::shared_ptr<arrow::Array>> Labels(const Piece& piece,
+                                             const arrow::Int64Array& positions) {
+  const std::string image{piece.change[0], 'U'};
+  arrow::StringBuilder labels;
+  LG_TRY(FromArrow(labels.Reserve(positions.length()) &
+                   labels.ReserveData(positions.length() * std::ssize(image))));
+  for (int64_t i = 0; i < positions.length(); ++i) {
+    const bool is_image = piece.updated.contains(static_cast<uint64_t>(positions.Value(i)));
+    labels.UnsafeAppend(is_image ? std::string_view(image) : piece.change);
+  }
+  return FromArrow(labels.Finish());
+}
+
 }  // namespace
 
 Status RowStream::Init(const Environment& environment, bool with_change_column) {
   batch_bytes_ = environment.batch_bytes;
-  reader_ = LG_TRY(TaskReader::Make(environment.store, environment.deletes, *query_.table,
-                                    query_.schema, {query_.filter, batch_bytes_}));
+  iceberg::Schema read = query_.schema;
+  if (with_change_column) read.fields.push_back(PositionField());
+  reader_ = LG_TRY(TaskReader::Make(environment.store, environment.deletes, *query_.table, read,
+                                    {query_.filter, batch_bytes_}));
   schema_ = query_.schema;
   if (with_change_column) {
     if (std::ranges::contains(schema_.fields, kChangeColumn, &iceberg::Field::name)) {
@@ -78,8 +93,7 @@ Result<Batch> RowStream::ReadPiece(Piece& piece) {
   piece.rows.begin = open_->position();
   if (batch == nullptr || piece.change.empty()) return batch;
   arrow::ArrayVector columns = batch->columns();
-  columns.push_back(LG_TRY(FromArrow(arrow::MakeArrayFromScalar(
-      arrow::StringScalar(std::string(piece.change)), batch->num_rows()))));
+  columns.back() = LG_TRY(Labels(piece, arrow::Int64Array(columns.back()->data())));
   return arrow::RecordBatch::Make(arrow_schema_, batch->num_rows(), std::move(columns));
 }
 

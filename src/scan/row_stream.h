@@ -28,6 +28,8 @@ struct Piece {
   FileTask task;
   RowSelection rows;
   std::string_view change;  // "+I" or "-D" in a stream of changes.
+  // The rows that are "+U" or "-U" instead.
+  iceberg::PositionSet updated;
 };
 
 // Reads pieces in order, as one stream of batches. Not thread-safe.

@@ -44,6 +44,8 @@ class Reads {
   // `lake` must outlive this, and this every OpenRead.
   explicit Reads(Lake& lake);
 
+  Lake& lake() const { return lake_; }
+
   // Without a format, chunks hold batches.
   Result<OpenRead> Scan(const catalog::TableName& name, const scan::Query& query,
                         std::optional<scan::RowFormat> format, scan::Share share = {});

@@ -432,6 +432,156 @@ TEST_F(Compaction, WaitsWhileAnEngineChangesRowsAndWhileMaintenanceIsOff) {
   EXPECT_THAT(Live(), SizeIs(1));
 }
 
+TEST_F(Compaction, MergesDeleteFilesUnaskedAndRewritesAKeyedFileOnlyOnceHalfIsDeleted) {
+  Create({.schema = {
+              .fields = {{1, "id", {iceberg::TypeId::kLong}, true}, Column(2, "name", "string")},
+              .identifier_field_ids = {1}}});
+  const DataFile first = AppendIds(0, 100);
+  const DataFile second = AppendIds(100, 100);
+  Commit("delete", {PositionDelete(second, {0})});
+  const auto delete_row = [&](uint64_t row) {
+    Commit("delete", {PositionDelete(first, {row})});
+    Wait(6 * kSecondMs, 3 * kSecondMs);
+  };
+  for (uint64_t row = 0; row < 49; ++row) {
+    delete_row(row);
+    ASSERT_LE(Live(true).size(), 15);
+  }
+  Run("compact-deletes");
+  Wait(5 * kMinuteMs, kMinuteMs);
+  ASSERT_FALSE(Live(true).at(0).SoleTarget());
+  EXPECT_TRUE(std::ranges::contains(Live(), first.path, &DataFile::path));
+  delete_row(49);
+  Wait(5 * kMinuteMs, kMinuteMs);
+  EXPECT_FALSE(std::ranges::contains(Live(), first.path, &DataFile::path));
+  EXPECT_TRUE(std::ranges::contains(Live(), second.path, &DataFile::path));
+  EXPECT_THAT(Read(), SizeIs(149));
+  ExpectNoLeftovers();
+}
+
+TEST_F(Compaction, LandsInEveryPartitionOfAKeyedTableThoughAllAreRaced) {
+  Create({.schema = {.fields = {{1, "id", {iceberg::TypeId::kLong}, true},
+                                Column(2, "name", "string")},
+                     .identifier_field_ids = {1}},
+          .spec = SpecOf(1, "truncate[10]")});
+  AppendIds(0, 400);
+  const auto delete_everywhere = [&](uint64_t row) {
+    Files deletes;
+    for (const DataFile& file : Live()) {
+      if (file.record_count == 10) deletes.push_back(PositionDelete(file, {row}));
+    }
+    Commit("delete", deletes);
+  };
+  delete_everywhere(0);
+  const size_t files_before = store.Uris("/base/").size();
+  DuringRewrite([&] { delete_everywhere(1); });
+  EXPECT_EQ(Run("compact")["files"], 40);
+  EXPECT_THAT(Read(), SizeIs(320));
+  // The test's own deletes lie there too. No partition was rewritten twice.
+  EXPECT_EQ(store.Uris("/base/").size(), files_before + 40 + 40);
+}
+
+class DeleteCompaction : public Compaction, public testing::WithParamInterface<int> {
+ protected:
+  void SetUp() override { CreateVersion(GetParam()); }
+
+  // Runs `action` once, when the task has read all and is writing.
+  void DuringConversion(const std::function<void()>& action) {
+    store.intercept = [this, action](std::string_view, std::string_view uri) {
+      if (uri.contains("/deletes/") && !has_acted_.exchange(true)) action();
+      return Status();
+    };
+  }
+
+  bool HasEqualityDeletes() {
+    return std::ranges::contains(Live(true), iceberg::FileContent::kEqualityDeletes,
+                                 &DataFile::content);
+  }
+
+ private:
+  std::atomic<bool> has_acted_ = false;
+};
+
+TEST_P(DeleteCompaction, ConvertsMoreKeysThanFitInMemoryAndChangesNoRow) {
+  Random seeded(3);
+  Commit("delete", {PositionDelete(AppendIds(0, 60), {1, 2})});
+  for (int round = 0; round < 3; ++round) {
+    for (int i = 0; i < 25; ++i) {
+      const int key = static_cast<int>(seeded.Below(40));
+      Files files = seeded.Below(4) == 0 ? Files() : Write(std::format(R"([[{}, "v{}"]])", key, i));
+      files.push_back(EqualityDelete(key));
+      Commit("overwrite", files);
+    }
+    const Lines rows = Read();
+    const size_t data_files = Live().size();
+    context.memory_bytes = round == 0 ? 256 : 2 * kKiB;  // One key at a time, and then eight.
+    EXPECT_EQ(Run("compact-deletes")["equality-delete-files"], 25);
+    EXPECT_FALSE(HasEqualityDeletes());
+    ASSERT_EQ(Read(), rows);
+    context.memory_bytes = kMiB;
+    Run("compact-deletes");
+    ASSERT_EQ(Read(), rows);
+    EXPECT_THAT(Live(), SizeIs(data_files));
+    int64_t balance = -std::ssize(rows);
+    for (const DataFile& file : Live()) balance += file.record_count;
+    for (const DataFile& file : Live(true)) balance -= file.record_count;
+    EXPECT_EQ(balance, 0) << "a row is deleted twice";
+  }
+  if (GetParam() == 2) {
+    EXPECT_THAT(Live(true), SizeIs(1));
+  }
+  ExpectNoLeftovers();
+}
+
+TEST_P(DeleteCompaction, KeepsDeletesThatComeMeanwhile) {
+  const DataFile file = AppendIds(0, 4);
+  Commit("delete", {EqualityDelete(0)});
+  DuringConversion([&] { Commit("delete", {PositionDelete(file, {1}), EqualityDelete(2)}); });
+  EXPECT_EQ(Run("compact-deletes")["equality-delete-files"], 1);
+  EXPECT_THAT(Read(), ElementsAre("3,old"));
+  EXPECT_THAT(Live(true), SizeIs(GetParam() == 2 ? 3 : 2));
+  ExpectNoLeftovers();
+}
+
+TEST_P(DeleteCompaction, FollowsRowsThatAnEngineCompactsMeanwhile) {
+  const DataFile file = AppendIds(0, 2);
+  Commit("delete", {EqualityDelete(0)});
+  DuringConversion([&] {
+    const DataFile copy = Write(R"([[1, "old"], [0, "old"]])")[0];
+    const commit::FileChanges changes{"replace", {{.sequence_number = 1, .file = copy}}, {file}};
+    Edit([&](commit::Draft& draft) { Must(AddSnapshot(draft, changes)); });
+  });
+  Run("compact-deletes");
+  EXPECT_FALSE(HasEqualityDeletes());
+  EXPECT_THAT(Read(), ElementsAre("1,old"));
+  ExpectNoLeftovers();
+}
+
+TEST_P(DeleteCompaction, RowsThatARollbackRestoresStay) {
+  AppendIds(0, 2);
+  const int64_t whole = Head()->metadata.current_snapshot()->id;
+  Commit("delete", {EqualityDelete(0)});
+  DuringConversion(
+      [&] { Edit([&](auto& draft) { commit::MoveBranch(draft.table(), "main", whole); }); });
+  EXPECT_EQ(Run("compact-deletes")["equality-delete-files"], 0);
+  EXPECT_THAT(Read(), SizeIs(2));
+  ExpectNoLeftovers();
+}
+
+TEST_P(DeleteCompaction, MatchesOnAColumnThatWasDropped) {
+  AppendIds(0, 3);
+  Commit("delete", {EqualityDelete(1)});
+  Edit([](commit::Draft& draft) {
+    iceberg::TableMetadata& table = draft.table();
+    table.schemas.push_back({++table.current_schema_id, {Column(2, "name", "string")}});
+  });
+  Run("compact-deletes");
+  EXPECT_FALSE(HasEqualityDeletes());
+  EXPECT_THAT(Read(), SizeIs(2));
+}
+
+INSTANTIATE_TEST_SUITE_P(Versions, DeleteCompaction, testing::Values(2, 3));
+
 TEST_F(Compaction, BacksOffFromFilesThatCannotBeRead) {
   Create({.properties = {{"lakegate.compaction.min-age", "0s"}}});
   for (int n = 0; n < 12; ++n) Must(store.Delete(AppendIds(n).path));

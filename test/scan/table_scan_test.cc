@@ -302,6 +302,26 @@ TEST(Changes, RowsThatARewriteCarriesOverCancel) {
   EXPECT_EQ(net, (std::map<std::string, int>{{"-1,twin", -1}, {"-2,old", -1}, {"-2,new", 1}}));
 }
 
+TEST(Changes, OfOneKeyAreItsImagesBeforeAndAfter) {
+  TestTable table({kId, kName});
+  table.metadata.schemas[0].identifier_field_ids = {1};
+  const std::string rows = Numbered(1000);
+  const auto with = [&](std::string_view more) {
+    return std::format("[{}, {}", more, rows.substr(1));
+  };
+  const Files before = table.Write(with(R"([-1, "a"], [-2, "b"], [-3, "gone"])"));
+  table.Commit("append", before);
+  table.Commit("overwrite", table.Write(with(R"([-1, "b"], [-2, "c"], [-4, "new"])")), before);
+  for (const size_t rows_per_pass : {1 << 20, 200}) {
+    EXPECT_THAT(Must(table.Changes(1, {}, {rows_per_pass})),
+                ElementsAre("-1,a,-U", "-2,b,-U", "-3,gone,-D", "-1,b,+U", "-2,c,+U", "-4,new,+I"));
+  }
+  EXPECT_THAT(Must(table.Changes(1, {.columns = "name"})),
+              ElementsAre("a,-U", "b,-U", "gone,-D", "b,+U", "c,+U", "new,+I"));
+  EXPECT_THAT(Must(table.Changes(1, {.columns = "id"})), ElementsAre("-3,-D", "-4,+I"));
+  EXPECT_THAT(Must(table.Changes(1, {.where = "name = 'b'"})), ElementsAre("-2,b,-D", "-1,b,+I"));
+}
+
 TEST(Changes, RefuseAStartThatIsGoneOrElsewhere) {
   TestTable table({kId});
   for (int i = 0; i < 3; ++i) table.Append("[[1]]");

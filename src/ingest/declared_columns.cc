@@ -1,0 +1,70 @@
+#include "ingest/declared_columns.h"
+
+#include "base/text.h"
+#include "iceberg/table_editor.h"
+#include "merge/change_format.h"
+
+namespace lakegate::ingest {
+namespace {
+
+using iceberg::Field;
+using iceberg::TypeId;
+
+iceberg::Schema Merged(const iceberg::TableMetadata& table, std::vector<Field> declared) {
+  if (merge::IsKeyed(table)) {
+    std::erase_if(declared, [](const Field& field) {
+      return field.name == merge::kChangeColumn || field.name == merge::kUnchangedColumn;
+    });
+  }
+  iceberg::Schema schema = table.schema();
+  int last_id = table.last_column_id;
+  MergeDeclared(schema.fields, declared, last_id);
+  return schema;
+}
+
+}  // namespace
+
+// Engines cannot tell apart names that differ only in case, so the first of them is kept.
+void MergeDeclared(std::vector<Field>& into, const std::vector<Field>& declared, int& last_id) {
+  for (const Field& field : declared) {
+    auto match = std::ranges::find(into, field.name, &Field::name);
+    if (match == into.end()) {
+      const auto lower = [](const Field& other) { return AsciiLower(other.name); };
+      if (std::ranges::contains(into, lower(field), lower)) continue;
+      match = into.insert(match, field);
+      match->id = ++last_id;
+      match->type.fields.clear();
+    }
+    if (!field.type.is_nested()) {
+      if (match->type.id != TypeId::kDate && CanPromote(match->type, field.type))
+        match->type = field.type;
+    } else if (match->type.id == field.type.id) {
+      MergeDeclared(match->type.fields, field.type.fields, last_id);
+    }
+  }
+}
+
+Result<commit::TablePtr> DeclareColumns(catalog::Tables& tables, commit::Committer& committer,
+                                        const catalog::TableName& name, commit::TablePtr table,
+                                        const std::vector<Field>& declared) {
+  if (table == nullptr) {
+    catalog::NewTable wanted{.create_namespace = true};
+    int last_id = 0;
+    MergeDeclared(wanted.schema.fields, declared, last_id);
+    Result<commit::TablePtr> created = tables.Create(name, wanted, nullptr);
+    if (!FailedWith(created, ErrorKind::kAlreadyExists)) return created;
+    table = LG_TRY(tables.Load(name));
+  }
+  if (table->settings.strict_schema ||
+      Merged(table->metadata, declared).SameAs(table->metadata.schema())) {
+    return table;
+  }
+  return committer.Commit(table->id, {[&](commit::Draft& draft) -> Status {
+                            iceberg::TableEditor editor(draft.table());
+                            LG_TRY(editor.AddSchema(Merged(draft.table(), declared)));
+                            LG_TRY(editor.SetCurrentSchema(iceberg::TableEditor::kLastAdded));
+                            return editor.Finish();
+                          }});
+}
+
+}  // namespace lakegate::ingest

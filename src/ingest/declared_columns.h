@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "catalog/tables.h"
+#include "commit/committer.h"
+
+namespace lakegate::ingest {
+
+// Adds the declared fields that `into` lacks, at any depth and numbered after `last_id`, and
+// promotes those that have grown wider.
+void MergeDeclared(std::vector<iceberg::Field>& into, const std::vector<iceberg::Field>& declared,
+                   int& last_id);
+
+// Gives a table the fields that a writer declares, so that their types are not inferred: creates it
+// if `table` is null, adds what it lacks, and promotes what has grown wider. Fields are matched by
+// name, and their ids are ignored. What does not fit is left for decoding to refuse, and a table
+// with a strict schema is left alone.
+Result<commit::TablePtr> DeclareColumns(catalog::Tables& tables, commit::Committer& committer,
+                                        const catalog::TableName& name, commit::TablePtr table,
+                                        const std::vector<iceberg::Field>& declared);
+
+}  // namespace lakegate::ingest

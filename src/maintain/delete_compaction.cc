@@ -1,0 +1,209 @@
+#include "maintain/delete_compaction.h"
+
+#include "commit/snapshot_builder.h"
+#include "maintain/delete_plan.h"
+#include "maintain/key_matcher.h"
+#include "maintain/landing.h"
+#include "merge/delete_files.h"
+#include "scan/changes.h"
+#include "state/files.h"
+
+namespace lakegate::maintain {
+namespace {
+
+using iceberg::DataFile;
+using iceberg::ManifestEntry;
+using iceberg::PositionSet;
+
+constexpr int64_t kMaxRedos = 3;
+
+// Notes.
+constexpr const char* kHorizon = "last-sequence-number";
+constexpr const char* kRedos = "redos";
+
+struct Deletion {
+  DataFile target;
+  PositionSet rows;
+};
+
+// Says with new position deletes what a plan's files say.
+class Replacement {
+ public:
+  Replacement(const Context& context, const iceberg::TableMetadata& table,
+              const scan::Planner& planner, const DeletePlan& plan)
+      : context_(context),
+        table_(table),
+        planner_(planner),
+        plan_(plan),
+        uses_vectors_(table.format_version >= 3),
+        loader_(context.store(), context.memory_bytes / 4) {}
+
+  Status Write(int64_t instant_ms) {
+    LG_TRY(MatchKeys(context_, table_, planner_, plan_.equality, context_.memory_bytes / 4,
+                     [&](const scan::FileTask& task, const PositionSet& rows) {
+                       matched_[task.data.file.path] |= rows;
+                       return Status();
+                     }));
+    for (const auto& entry : plan_.positions) {
+      LG_TRY(context_.CheckRunning());
+      merged_[entry.get()] = LG_TRY(loader_.ReadPositions(entry->file));
+    }
+    LG_TRY(planner_.Visit([&](const scan::FileTask& task) { return Gather(task); }));
+    for (auto& [partition, deletions] : by_partition_) LG_TRY(WriteFiles(deletions, instant_ms));
+
+    for (const auto* files : {&plan_.equality, &plan_.positions}) {
+      for (const auto& entry : *files) changes_.removed.push_back(entry->file);
+    }
+    // An engine's compaction counts on equality deletes applying to its outputs, and looks for new
+    // position deletes only in commits that say they delete.
+    changes_.operation = plan_.equality.empty() ? iceberg::kReplace : iceberg::kDelete;
+    if (!plan_.equality.empty()) changes_.summary.emplace(scan::kSameRowsKey, "true");
+    return {};
+  }
+
+  // A data file has one vector at most, and a vector needs its data file.
+  Status CheckAgainst(const commit::Difference& since) const {
+    if (!uses_vectors_) return {};
+    for (const auto* entries : {&since.added, &since.removed}) {
+      for (const ManifestEntry& entry : *entries) {
+        if (!targets_.contains(entry.file.referenced_data_file.value_or(entry.file.path))) continue;
+        return Fail(ErrorKind::kConflict, "{} has changed", entry.file.path);
+      }
+    }
+    return {};
+  }
+
+  const commit::FileChanges& changes() const { return changes_; }
+
+ private:
+  Status Gather(const scan::FileTask& task) {
+    const std::string& path = task.data.file.path;
+    PositionSet rows;
+    scan::Deletes staying;
+    for (const auto& entry : task.deletes) {
+      if (const auto merged = merged_.find(entry.get()); merged == merged_.end()) {
+        staying.push_back(entry);
+      } else if (const auto own = merged->second->find(path); own != merged->second->end()) {
+        rows |= own->second;
+      }
+    }
+    const auto matched = matched_.extract(path);
+    if (!matched && rows.isEmpty()) return {};
+    if (matched || uses_vectors_) {
+      const PositionSet known = LG_TRY(loader_.Positions(path, staying));
+      if (matched) rows |= matched.mapped() - known;
+      if (rows.isEmpty()) return {};
+      if (uses_vectors_) rows |= known;
+    }
+    for (const auto& entry : staying) {
+      if (entry->file.is_deletion_vector()) changes_.removed.push_back(entry->file);
+    }
+    targets_.insert(path);
+    by_partition_[uses_vectors_ ? "" : scan::PartitionOf(task.data.file)].push_back(
+        {task.data.file, std::move(rows)});
+    return context_.CheckRunning();
+  }
+
+  Status WriteFiles(std::span<Deletion> deletions, int64_t instant_ms) {
+    std::ranges::sort(deletions, {},
+                      [](const Deletion& d) -> const std::string& { return d.target.path; });
+    while (!deletions.empty()) {
+      LG_TRY(context_.CheckRunning());
+      std::vector<merge::RowsToDelete> targets;
+      for (int64_t rows = 0; !deletions.empty() && rows < kTargetDeletesPerFile;) {
+        targets.push_back({&deletions[0].target, &deletions[0].rows});
+        rows += deletions[0].rows.cardinality();
+        deletions = deletions.subspan(1);
+      }
+      for (DataFile& file :
+           LG_TRY(merge::WriteDeleteFiles(context_.env(), table_, instant_ms, targets))) {
+        changes_.added.push_back({.file = std::move(file)});
+      }
+    }
+    return {};
+  }
+
+  const Context& context_;
+  const iceberg::TableMetadata& table_;
+  const scan::Planner& planner_;
+  const DeletePlan& plan_;
+  const bool uses_vectors_;
+  scan::DeleteLoader loader_;
+  std::unordered_map<std::string, PositionSet> matched_;  // By equality deletes.
+  std::unordered_map<const ManifestEntry*,
+                     std::shared_ptr<const scan::DeleteLoader::PositionsByPath>>
+      merged_;
+  std::map<std::string, std::vector<Deletion>> by_partition_;
+  std::unordered_set<std::string> targets_;
+  commit::FileChanges changes_;
+};
+
+// Fails with kConflict if the head has changed in a way that calls for a new plan.
+Status Replace(const Context& context, const commit::TableVersion& table,
+               const scan::Planner& planner, const DeletePlan& plan, Work& work) {
+  const iceberg::SnapshotPtr snapshot = table.metadata.current_snapshot();
+  const auto list = LG_TRY(context.manifests.List(snapshot->manifest_list));
+  LG_TRY(StartWriteJob(context, work.job));
+  const int64_t instant_ms = work.job.instant_ms;
+  Replacement replacement(context, table.metadata, planner, plan);
+  LG_TRY(context.rewriting
+             .Submit([&] { return Guarded([&] { return replacement.Write(instant_ms); }); })
+             .get());
+  LG_TRY(context.Commit(table.id, false, [&](commit::Draft& draft) -> Status {
+    if (draft.table().format_version != table.metadata.format_version) {
+      return Fail(ErrorKind::kConflict, "the format version has changed");
+    }
+    LG_TRY(replacement.CheckAgainst(LG_TRY(ChangesSince(draft, *snapshot, *list))));
+    LG_TRY(AddSnapshot(draft, replacement.changes()));
+    draft.Require(
+        [id = table.id, instant_ms](state::Sql& sql) { return EndWriteJob(sql, id, instant_ms); });
+    return {};
+  }));
+  work.Count("new-files", std::ssize(replacement.changes().added));
+  return {};
+}
+
+Result<bool> Step(const Context& context, Work& work) {
+  const commit::TablePtr table = LG_TRY(context.committer.Head(work.job.table_id));
+  const iceberg::SnapshotPtr snapshot = table->metadata.current_snapshot();
+  if (snapshot == nullptr || (work.job.automatic && !table->settings.automatic_maintenance)) {
+    return true;
+  }
+  work.notes.emplace(kHorizon, table->metadata.last_sequence_number);
+  const auto planner = LG_TRY(context.InBackground(
+      [&] { return scan::Planner::Open(context.manifests, table->metadata, *snapshot, {}); }));
+  const DeletePlan plan = LG_TRY(context.InBackground([&] {
+    return PlanDeletes(context, *table, planner, work.job, work.notes.value(kHorizon, INT64_MAX));
+  }));
+  if (plan.has_unreadable) {
+    work.report["note"] = "equality deletes stay where ORC, Avro or encrypted files are involved";
+  }
+  if (plan.equality.empty() && plan.positions.empty()) return true;
+  const Status replaced = work.dry_run ? Status() : Replace(context, *table, planner, plan, work);
+  if (FailedWith(replaced, ErrorKind::kConflict)) {
+    const int64_t redos = work.notes.value(kRedos, int64_t{0}) + 1;
+    work.notes[kRedos] = redos;
+    if (redos <= kMaxRedos) return false;
+    work.report["note"] = "writers kept changing some of the files, which are left as they were";
+    return true;
+  }
+  LG_TRY(replaced);
+  work.Count("equality-delete-files", std::ssize(plan.equality));
+  work.Count("position-delete-files", std::ssize(plan.positions));
+  return work.dry_run || !plan.is_partial;
+}
+
+}  // namespace
+
+Result<bool> CompactDeletes(const Context& context, Work& work) {
+  for (const char* key : {"equality-delete-files", "position-delete-files"}) work.Count(key, 0);
+  if (!work.dry_run) work.Count("new-files", 0);
+  Result<bool> done = Step(context, work);
+  if (work.job.instant_ms != 0 &&
+      AbandonWriteJob(context, work.job.table_id, work.job.instant_ms)) {
+    work.job.instant_ms = 0;
+  }
+  return done;
+}
+
+}  // namespace lakegate::maintain
