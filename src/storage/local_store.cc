@@ -9,6 +9,7 @@
 #include "base/file_descriptor.h"
 #include "base/lru_cache.h"
 #include "base/text.h"
+#include "storage/outside.h"
 #include "storage/uri.h"
 
 namespace lakegate::storage {
@@ -211,9 +212,7 @@ class LocalStore final : public ObjectStore {
     for (const Root& root : roots_) {
       if (IsWithin(canonical, root.uri)) return &root;
     }
-    return Fail(ErrorKind::kForbidden,
-                "{} is outside the warehouse; to allow its folder, serve with --allow-location",
-                Excerpt(uri, 400));
+    return OutsideTheWarehouse(uri);
   }
 
   // Walks down from the root one name at a time, so that no link can lead out of it.

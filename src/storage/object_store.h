@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -19,6 +20,8 @@ class ObjectReader {
   virtual int64_t size() const = 0;
   // Fills the whole buffer or fails.
   virtual Status ReadAt(int64_t offset, std::span<char> buffer) = 0;
+  // If so, each read costs a round trip, and reads should be few and large.
+  virtual bool is_remote() const { return false; }
 };
 
 // Destroying a writer before Finish() succeeds discards the object.
@@ -52,6 +55,12 @@ class ObjectStore {
   virtual Status Sync(std::string_view uri) = 0;
   // Fails unless the URI lies in an allowed location. Touches nothing.
   virtual Status CheckAllowed(std::string_view uri) const = 0;
+
+  // Requests to remote storage since the start, such as {"s3": {"put": 9, "retries": 1}}.
+  using Counters = std::map<std::string, std::map<std::string, int64_t>>;
+  virtual Counters counters() const { return {}; }
+  // The Iceberg properties that a client needs to reach the same storage. None is secret.
+  virtual std::map<std::string, std::string> client_properties() const { return {}; }
 
   Status Put(std::string_view uri, std::string_view bytes);
   Result<std::string> Get(std::string_view uri, int64_t max_bytes);

@@ -1,0 +1,128 @@
+"""Requests to S3 for each commit and each GiB, and the gateway's latency on slow storage."""
+
+import argparse
+import os
+import random
+import sqlite3  # noqa: F401  Before pyarrow, which loads a C++ runtime too old for it.
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bench.gateway import BATCH_ROWS, TABLE, load_every_second, show, visible_rows
+from harness.load import result_of, run_producers, start_producers
+from harness.maintenance import wait_until
+from harness.reading import ARROW_STREAM, scan
+from harness.remote_storage import write_config
+from harness.s3 import minio_server, s3_catalog
+from harness.server import Server
+from harness.storage_proxy import StorageProxy
+
+GIB = 2**30
+BLOB_BYTES = 1024
+ACK_P99_TARGET_MS = 500
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench storage", description=__doc__)
+    parser.add_argument("--producers", type=int, default=200)
+    parser.add_argument("--seconds", type=int, default=15, help="for which the producers send")
+    parser.add_argument("--delay", type=int, default=30, help="ms added to each storage request")
+    parser.add_argument("--commits", type=int, default=60)
+    parser.add_argument("--bulk-mib", type=int, default=256)
+    return parser.parse_args(argv)
+
+
+@contextmanager
+def counting(proxy: StorageProxy) -> Iterator[Counter[str]]:
+    """Gives a counter that is filled when the block ends."""
+    counts: Counter[str] = Counter()
+    before = proxy.counts.copy()
+    yield counts
+    counts.update(proxy.counts - before)
+
+
+def show_requests(label: str, counts: Counter[str], units: float) -> None:
+    kinds = ", ".join(f"{count / units:,.1f} {kind}" for kind, count in counts.most_common())
+    show(label, f"{counts.total() / units:,.1f} ({kinds})")
+
+
+def report_commits(server: Server, proxy: StorageProxy, commits: int) -> None:
+    flags = {"producers": 1, "rows": BATCH_ROWS, "wait_visible": True}
+    run_producers(server, "bench.commits", requests=1, **flags)
+    with counting(proxy) as counts:
+        run_producers(server, "bench.commits", requests=commits, first_sequence=2, **flags)
+    show_requests("A gateway batch, committed by itself", counts, commits)
+
+    row = pa.table({"id": [1]})
+    table = s3_catalog(server).create_table("bench.engine", row.schema)
+    with counting(proxy) as counts:
+        for _ in range(commits):
+            table.append(row)
+    show_requests("A PyIceberg commit, without its own", counts, commits)
+
+
+def report_bulk(server: Server, proxy: StorageProxy, mib: int) -> None:
+    noise, rows = random.Random(1), 2**20 // BLOB_BYTES
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, pa.schema([("blob", pa.binary())])) as stream:
+        for _ in range(mib):
+            stream.write(pa.table({"blob": [noise.randbytes(BLOB_BYTES) for _ in range(rows)]}))
+    with counting(proxy) as counts:
+        body = sink.getvalue().to_pybytes()
+        server.post("bench.bulk", body, ARROW_STREAM, query={"wait": "visible"}).ok()
+    show_requests("A GiB of Parquet, written in bulk", counts, mib / 1024)
+    with counting(proxy) as counts:
+        if (found := len(scan(server, "bench.bulk"))) != mib * rows:
+            raise RuntimeError(f"the scan gave {found} rows, not {mib * rows}")
+    show_requests("A GiB of Parquet, scanned", counts, mib / 1024)
+
+
+def report_producers(server: Server, proxy: StorageProxy, producers: int, seconds: int) -> None:
+    catalog = s3_catalog(server)
+    flags = {"producers": producers, "rows": BATCH_ROWS, "requests": 10**9}
+    with counting(proxy) as counts:
+        running = start_producers(server, TABLE, duration=f"{seconds}s", **flags)
+        load_every_second(catalog, running)
+        sent = result_of(running)
+        wait_until(lambda: visible_rows(catalog) >= sent["rows"])
+    lines = catalog.load_table(TABLE).scan(selected_fields=("line",)).to_arrow()["line"]
+    expected = (sent["rows"], sent["requests"] * sum(range(BATCH_ROWS)))
+    if (found := (len(lines), pc.sum(lines).as_py())) != expected:
+        raise RuntimeError(f"PyIceberg read a count and sum of {found}, not {expected}")
+
+    print(f"\n{producers} producers of {BATCH_ROWS}-row batches, a reader loading every second")
+    latency = sent["latency-ms"]
+    show(
+        "Batches a second; resent", f"{sent['requests'] / sent['seconds']:,.0f}; {sent['failures']}"
+    )
+    show_requests("Requests for a GiB of NDJSON", counts, sent["bytes"] / GIB)
+    show("Acknowledgement p50, max", f"{latency['p50']:.1f} ms, {latency['max']:.1f} ms")
+    met = latency["p99"] < ACK_P99_TARGET_MS
+    show("Acknowledgement p99", f"{latency['p99']:.1f} ms", f"under {ACK_P99_TARGET_MS}", met)
+
+
+def main(argv: list[str]) -> int:
+    options = parse(argv)
+    print(f"The server, MinIO, the proxy and the clients share {os.cpu_count()} cores.")
+    print(f"The proxy adds {options.delay} ms to each of the server's requests.\n\nRequests for")
+    with (
+        tempfile.TemporaryDirectory(prefix="lakegate-bench-") as name,
+        minio_server(Path(name) / "minio") as minio,
+        StorageProxy(minio.port) as proxy,
+    ):
+        proxy.latency_s = options.delay / 1000
+        s3 = minio.settings(endpoint=proxy.url, client_endpoint=minio.url)
+        flags = ["--config", write_config(Path(name) / "lakegate.toml", {"s3": s3})]
+        # Compaction's requests would count towards whatever ran at the time.
+        flags += ["--warehouse", minio.new_bucket(), "--maintenance", "off"]
+        with Server(Path(name) / "server", *flags) as server:
+            report_commits(server, proxy, options.commits)
+            report_bulk(server, proxy, options.bulk_mib)
+            report_producers(server, proxy, options.producers, options.seconds)
+        show("LIST requests in the whole run", str(proxy.counts["list"]))
+    return 0

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "storage/remote/retrier.h"
+
+namespace lakegate::storage {
+
+// What [s3] and [hdfs] have in common.
+struct NetworkSettings {
+  RetryOptions retries;
+  // An attempt fails once no byte has moved for this long.
+  int64_t stall_timeout_ms = 15 * kSecondMs;
+  std::string ca_file;
+};
+
+struct S3Settings {
+  // No error quotes a secret.
+  static Result<S3Settings> Parse(const Json& section);
+
+  NetworkSettings network;
+  std::string endpoint;  // Empty means AWS.
+  std::string client_endpoint;
+  std::string region;  // Empty leaves it to the SDK.
+  bool path_style = false;
+  bool checksums = true;
+  int64_t part_bytes = 8 * kMiB;
+  std::string encryption;  // Empty, "s3" or "kms".
+  std::string kms_key_id;
+  // Empty means the SDK's chain of credentials.
+  std::string access_key_id;
+  std::string secret_access_key;
+  std::string session_token;
+};
+
+struct HdfsSettings {
+  static Result<HdfsSettings> Parse(const Json& section);
+
+  NetworkSettings network;
+  // The NameNodes' HTTP addresses, by what follows hdfs:// in a location.
+  std::map<std::string, std::vector<std::string>> endpoints;
+  bool kerberos = false;
+  std::string user;
+};
+
+}  // namespace lakegate::storage
