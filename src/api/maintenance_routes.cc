@@ -1,5 +1,6 @@
 #include "api/maintenance_routes.h"
 
+#include "api/table_parameter.h"
 #include "base/text.h"
 #include "service/describe.h"
 
@@ -12,10 +13,6 @@ using service::Maintenance;
 constexpr int kAccepted = 202;
 // So that a client which follows a long job can tell it from a dead connection.
 constexpr int64_t kMaxPollMs = kMinuteMs;
-
-Result<TableName> TableOf(const Request& request) {
-  return catalog::ParseTableName(request.parameters.at("table"));
-}
 
 Result<bool> TakeSwitch(StringMap& query, const std::string& name) {
   const auto value = query.extract(name);

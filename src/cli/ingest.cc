@@ -6,11 +6,13 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "base/random.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/input_file.h"
 #include "cli/output.h"
 #include "cli/remote_table.h"
+#include "cli/transaction_commands.h"
 
 namespace lakegate::cli {
 namespace {
@@ -53,9 +55,16 @@ std::string LabelOf(const std::string& path) { return path == "-" ? "standard in
 // Gives the server's reply.
 Result<Json> SendFile(Job& job, const std::string& path) {
   const InputFile file = LG_TRY(InputFile::Open(path));
-  const std::string producer = "file-" + file.content_hash();
-  const Json known = LG_TRY(job.table.client.Get(job.table.GatewayPath("/producers/" + producer)));
-  const int64_t copies = LG_TRY(Get<int64_t>(known, "sequence"));
+  std::string producer = "file-" + file.content_hash();
+  int64_t copies = 0;
+  // A transaction has producers of its own, and only a resend shows what it has had.
+  if (!job.query.contains("transaction")) {
+    const Json known =
+        LG_TRY(job.table.client.Get(job.table.GatewayPath("/producers/" + producer)));
+    copies = LG_TRY(Get<int64_t>(known, "sequence"));
+  } else if (job.again) {
+    producer += '-' + Random().Uuid();
+  }
   const bool is_resend = copies > 0 && !job.again;
   // The first run's rows may not be visible yet. A resend adds none, and waits for those.
   const bool must_wait = job.query.contains("wait");
@@ -81,16 +90,66 @@ Result<Json> SendFile(Job& job, const std::string& path) {
                                              .body_bytes = file.size_bytes(),
                                              .idempotent = true}));
   LG_TRY(Get<int64_t>(reply, "rows"));
-  if (is_resend) reply["rows"] = 0;
-  reply["skipped"] = is_resend;
+  const bool is_skipped =
+      is_resend || (job.query.contains("transaction") && reply.value("duplicate", false));
+  if (is_skipped) reply["rows"] = 0;
+  if (is_skipped && reply.contains("dead-letters")) reply["dead-letters"] = 0;
+  reply["skipped"] = is_skipped;
   return reply;
 }
 
-std::string Summary(const Json& result, const std::string& table) {
+std::string Summary(const Json& result, const std::string& table, const std::string& transaction) {
+  const std::string place =
+      transaction.empty() ? table : std::format("transaction {} for {}", transaction, table);
   if (result.at("skipped") == true) {
-    return std::format("already in {}, so skipped; --again adds its rows once more", table);
+    return std::format("already in {}, so skipped; --again adds its rows once more", place);
   }
-  return std::format("{} into {}", CountOf(result.at("rows").get<int64_t>(), "row"), table);
+  std::string summary =
+      std::format("{} into {}", CountOf(result.at("rows").get<int64_t>(), "row"), place);
+  if (const int64_t letters = result.value("dead-letters", int64_t{0}); letters > 0)
+    summary += std::format(", and {} into {}_dead_letters", CountOf(letters, "dead letter"), table);
+  return summary;
+}
+
+Status Report(Json result, const std::string& path, const Arguments& arguments) {
+  result["file"] = path;
+  if (arguments.Has("--json")) {
+    PrintJson(result);
+  } else {
+    PrintLine(
+        std::format("{}: {}", LabelOf(path),
+                    Summary(result, arguments.Text("TABLE"), arguments.Text("--transaction"))));
+  }
+  // The server could not keep the promise of --wait.
+  if (const Json* message = Member(result, "message")) {
+    return Fail(ErrorKind::kUnavailable, "{}", PlainText(*message));
+  }
+  return {};
+}
+
+// All the files go into one transaction, so nothing is reported before that has committed.
+Status Replace(Job& job, const std::vector<std::string>& paths, const Arguments& arguments) {
+  if (job.query.contains("transaction"))
+    return Invalid("a transaction names the partitions that it replaces when it is opened");
+  const std::string id = "replace-" + Random().Uuid();
+  Json settings = {{"id", id}, {"timeout", "1d"}};
+  settings["replace"][job.table.text] = arguments.All("--replace");
+  LG_TRY(OpenTransaction(job.table.client, settings));
+  job.query["transaction"] = id;
+  job.query.erase("wait");
+  std::vector<Json> results;
+  const Status status = [&]() -> Status {
+    for (const std::string& path : paths)
+      results.push_back(LG_TRY(WithContext(SendFile(job, path), LabelOf(path))));
+    LG_TRY(AdvanceTransaction(job.table.client, id, "commit"));
+    return {};
+  }();
+  if (!status) std::ignore = AdvanceTransaction(job.table.client, id, "abort");
+  LG_TRY(status);
+  for (const auto& [result, path] : std::views::zip(results, paths))
+    LG_TRY(Report(result, path, arguments));
+  if (!arguments.Has("--json")) PrintLine("Replaced " + Join(arguments.All("--replace"), ", "));
+  return {};
 }
 
 Status CheckReadable(const std::string& path) {
@@ -107,6 +166,9 @@ Status Ingest(const Arguments& arguments) {
   Job job{.table = LG_TRY(RemoteTable::From(arguments))};
   job.query = LG_TRY(arguments.Pairs("--option"));
   if (arguments.Has("--wait")) job.query["wait"] = "visible";
+  for (const std::string flag : {"--on-error", "--transaction"}) {
+    if (arguments.Has(flag)) job.query[flag.substr(2)] = arguments.Text(flag);
+  }
   job.again = arguments.Has("--again");
   job.format = arguments.Text("--format");
   if (arguments.Has("--format") && ContentTypeOf(job.format).empty()) {
@@ -115,19 +177,9 @@ Status Ingest(const Arguments& arguments) {
   const std::vector<std::string> paths = arguments.All("FILE");
   for (const std::string& path : paths) LG_TRY(CheckReadable(path));
 
-  for (const std::string& path : paths) {
-    Json result = LG_TRY(WithContext(SendFile(job, path), LabelOf(path)));
-    result["file"] = path;
-    if (arguments.Has("--json")) {
-      PrintJson(result);
-    } else {
-      PrintLine(std::format("{}: {}", LabelOf(path), Summary(result, job.table.text)));
-    }
-    // The server could not keep the promise of --wait.
-    if (const Json* message = Member(result, "message")) {
-      return Fail(ErrorKind::kUnavailable, "{}", PlainText(*message));
-    }
-  }
+  if (arguments.Has("--replace")) return Replace(job, paths, arguments);
+  for (const std::string& path : paths)
+    LG_TRY(Report(LG_TRY(WithContext(SendFile(job, path), LabelOf(path))), path, arguments));
   return {};
 }
 
@@ -144,6 +196,12 @@ Command IngestCommand() {
             .value = "KEY=VALUE",
             .help = "How text is read, such as null=NA or delimiter=tab; repeatable",
             .repeated = true},
+           {"--on-error", "WHAT", "fail (the default), or dead-letter to keep bad rows apart"},
+           {.name = "--replace",
+            .value = "PARTITION",
+            .help = "The files replace it, such as ts_day=2026-01-31; repeatable",
+            .repeated = true},
+           {"--transaction", "ID", "Write into this open transaction"},
            {"--wait", "", "Return only when readers see the rows"},
            {"--again", "", "Add a file's rows even if the table already got that file"}}),
       Ingest, "lakegate ingest logs.events january.csv february.ndjson.gz"};

@@ -7,7 +7,8 @@
 namespace lakegate::cli {
 namespace {
 
-constexpr const char* kTaskFlags[] = {"--where", "--z-order", "--older-than", "--retain-last"};
+constexpr const char* kTaskFlags[] = {"--where",       "--z-order", "--older-than",
+                                      "--retain-last", "--column",  "--to"};
 
 void PrintJob(const Json& job) {
   const std::string task = job.value("task", "");
@@ -68,14 +69,16 @@ Command MaintainCommand() {
   return {"maintain", "Compact, cluster or clean a table now",
           WithTableAndClientFlags(
               {{"TASK", "",
-                "compact, cluster, expire-snapshots, expire-partitions, rewrite-manifests or "
-                "remove-orphans"},
+                "compact, cluster, expire-snapshots, expire-partitions, rewrite-manifests, "
+                "remove-orphans, compact-deletes or retype"},
                {"--dry-run", "", "Only say what it would do"},
                {"--no-wait", "", "Return once the job is queued"},
                {"--where", "FILTER", "compact, cluster: only files that may hold matching rows"},
                {"--z-order", "COLUMNS", "cluster: by these columns instead of the sort order"},
                {"--older-than", "TIME", "expire-snapshots, remove-orphans: spare what is younger"},
-               {"--retain-last", "N", "expire-snapshots: keep this many"}}),
+               {"--retain-last", "N", "expire-snapshots: keep this many"},
+               {"--column", "NAME", "retype: the int or long column"},
+               {"--to", "TYPE", "retype: double (the default), string or decimal(P,S)"}}),
           Maintain, "lakegate maintain demo.events compact --dry-run"};
 }
 

@@ -4,6 +4,8 @@
 #include "base/guarded.h"
 #include "base/log.h"
 #include "commit/retention.h"
+#include "datafile/file_layout.h"
+#include "state/transactions.h"
 #include "storage/uri.h"
 
 namespace lakegate::commit {
@@ -23,6 +25,34 @@ std::string CacheKey(const auto& table) {
 
 std::unexpected<Error> TooManyLostSwaps() {
   return Fail(ErrorKind::kOverloaded, "another process keeps changing the table; send it again");
+}
+
+std::optional<std::string> WhyHeldRowsAreStranded(const iceberg::TableMetadata& before,
+                                                  const iceberg::TableMetadata& after) {
+  if (auto why = WhyRowsAreStranded(before, after)) return why;
+  for (const iceberg::PartitionSpec& spec : before.specs) {
+    if (after.FindSpec(spec.spec_id) == nullptr) return "a partition spec was removed";
+  }
+  return std::nullopt;
+}
+
+// A prepared transaction has been promised that it can commit, so it comes before such a change.
+Status ApplySparingTransactions(Draft& draft, size_t owner, const Change& change) {
+  return draft.Apply(owner, [&](Draft&) -> Status {
+    LG_TRY(change.apply(draft));
+    const int64_t table_id = draft.base().id;
+    const iceberg::TableMetadata& before = draft.base().metadata;
+    const iceberg::TableMetadata& after = draft.table();
+    if (const auto why = WhyHeldRowsAreStranded(before, after)) {
+      draft.Require([=](state::Sql& sql) { return EvictTransactions(sql, table_id, *why); });
+    } else if (before.properties != after.properties &&
+               !datafile::FileLayout::For(after.schema(), after.properties)) {
+      draft.Require([=](state::Sql& sql) {
+        return CheckNonePrepared(sql, table_id, "a property kept the server from writing files");
+      });
+    }
+    return {};
+  });
 }
 
 }  // namespace
@@ -174,7 +204,7 @@ Result<bool> Committer::TryGroup(Lane& lane, int64_t table_id, std::vector<Membe
   std::vector<Status> statuses;
   statuses.reserve(members.size());
   for (size_t i = 0; i < members.size(); ++i)
-    statuses.push_back(attempt.draft.Apply(i, members[i]->change.apply));
+    statuses.push_back(ApplySparingTransactions(attempt.draft, i, members[i]->change));
 
   if (std::ranges::any_of(statuses, &Status::has_value)) {
     if (retire) Retire(lane, attempt.draft);
@@ -259,7 +289,7 @@ Status Committer::CommitTogether(const std::map<int64_t, Change>& changes) {
             if (change.is_abandoned && change.is_abandoned())
               return Fail(ErrorKind::kOverloaded, "the client has gone");
             Draft& draft = attempts.emplace_back(env_, LG_TRY(Head(table_id))).draft;
-            LG_TRY(draft.Apply(0, change.apply));
+            LG_TRY(ApplySparingTransactions(draft, 0, change));
             if (tries == 0) Retire(*lanes[attempts.size() - 1], draft);
           }
           Status landed = Land(attempts);

@@ -30,6 +30,8 @@ struct Change {
 // The only code that changes a table. Changes that wait for one table share one metadata.json and
 // one transaction, which swaps the table's pointer. Thread-safe, and safe beside other processes.
 //
+// A change that transactions' rows may not survive is subject to state::EvictTransactions.
+//
 // After kUnknownOutcome a change may have landed. After any other error it has not and will not.
 class Committer {
  public:

@@ -131,11 +131,16 @@ Result<Verdict> Judge(const Context& context, int64_t table_id, Reach& kept,
 // Gives the files that storage refused, and sets `status` to the last reason.
 std::set<std::string> DeleteFiles(const Context& context, const std::vector<std::string>& uris,
                                   Status& status) {
-  std::set<std::string> left(uris.begin(), uris.end());
-  for (const std::string& uri : uris) {
-    Status deleted = context.store().Delete(uri);
-    if (deleted || IsDamage(deleted.error())) left.erase(uri);
-    if (!deleted) status = std::move(deleted);
+  std::vector<Status> outcomes(uris.size());
+  std::ignore = context.env().io.ForEach(uris.size(), [&](size_t i) {
+    outcomes[i] = context.store().Delete(uris[i]);
+    return Status();
+  });
+  std::set<std::string> left;
+  for (const auto& [uri, deleted] : std::views::zip(uris, outcomes)) {
+    if (deleted) continue;
+    if (!IsDamage(deleted.error())) left.insert(uri);
+    status = deleted;
   }
   return left;
 }
@@ -195,8 +200,9 @@ Status PurgeFiles(const Context& context, const state::Purge& purge) {
   const auto flush = [&]() -> Status {
     LG_TRY(context.CheckRunning());
     LG_TRY(fence.KeepDeletable(batch));
-    for (const auto& uri : std::exchange(batch, {})) LG_TRY(context.store().Delete(uri));
-    return {};
+    const std::vector<std::string> uris = std::exchange(batch, {});
+    return context.env().io.ForEach(uris.size(),
+                                    [&](size_t i) { return context.store().Delete(uris[i]); });
   };
   // Manifests go after the files that they name, and the metadata last, so that a crash loses track
   // of little.
@@ -207,6 +213,7 @@ Status PurgeFiles(const Context& context, const state::Purge& purge) {
       if (owns_all || named.Contains(file.uri)) batch.push_back(file.uri);
       return batch.size() < kBatchSize ? Status() : flush();
     }));
+    LG_TRY(flush());
   }
   batch.push_back(last);
   return flush();

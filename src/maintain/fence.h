@@ -24,8 +24,8 @@ class Fence {
   static Result<Fence> Load(const Context& context, int64_t table_id, std::string folder,
                             Search search);
 
-  // Leaves in `uris` those beneath the folder that no other table, view, mirror, ticket or write
-  // under way may need.
+  // Leaves in `uris` those beneath the folder that no other table, view, mirror, ticket,
+  // transaction or write under way may need.
   Status KeepDeletable(std::vector<std::string>& uris) const;
 
  private:

@@ -17,9 +17,11 @@ constexpr int64_t kMaxAttempts = 5;
 constexpr int64_t kMaxJobsInView = 1000;
 constexpr int64_t kMaxUnfinishedPerTable = 32;
 
+bool NeedsIntake(const Job& job) { return job.task == NameOf(Task::kRetype); }
+
 bool RewritesRows(const Job& job) {
   const Result<Request> request = ParseRequest(job.task, {});
-  return request && request->rewrites_rows();
+  return NeedsIntake(job) || (request && request->rewrites_rows());
 }
 
 Json ProgressOf(const Job& job) {
@@ -70,9 +72,11 @@ Json ToJson(const Job& job) {
   return json;
 }
 
-Runner::Runner(const Context& context, Collector* collector, bool takes_automatic)
+Runner::Runner(const Context& context, Collector* collector, bool takes_automatic,
+               const Intake* intake)
     : context_(context),
       collector_(collector),
+      intake_(intake),
       takes_automatic_(takes_automatic),
       id_(context.is_worker ? context.env().random.PositiveId() | 2 : kServerId) {}
 
@@ -89,6 +93,7 @@ Result<std::optional<Job>> Runner::Pick(Sql& sql, Lane lane) const {
     if (is_held(job)) busy_tables.insert(job.table_id);
   }
   for (Job& job : jobs) {
+    if (NeedsIntake(job) && intake_ == nullptr) continue;
     const bool is_ours = job.status == JobStatus::kRunning && job.runner == id_;
     const bool may_take = job.for_server ? !context_.is_worker : takes_automatic_ || !job.automatic;
     if (is_ours || (may_take && !busy_tables.contains(job.table_id))) return std::move(job);
@@ -137,7 +142,8 @@ Result<bool> Runner::RunNext(Lane lane) {
   Json progress = ProgressOf(*claimed);
   Work work{.job = *claimed,
             .report = std::move(progress["report"]),
-            .notes = std::move(progress["notes"])};
+            .notes = std::move(progress["notes"]),
+            .intake = intake_};
   const Result<bool> done = Step(work);
 
   Job& job = work.job;

@@ -28,8 +28,9 @@ class Runner {
   // Short jobs do not wait behind long ones.
   enum class Lane { kRows, kMetadata };
 
-  // `collector` is null in a worker.
-  Runner(const Context& context, Collector* collector, bool takes_automatic);
+  // `collector` and `intake` are null in a worker.
+  Runner(const Context& context, Collector* collector, bool takes_automatic,
+         const Intake* intake = nullptr);
 
   // Runs one step, or gives false if none waits. At most one thread for each lane.
   Result<bool> RunNext(Lane lane);
@@ -44,6 +45,7 @@ class Runner {
 
   const Context& context_;
   Collector* const collector_;
+  const Intake* const intake_;
   const bool takes_automatic_;
   const int64_t id_;
 };

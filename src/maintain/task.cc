@@ -2,9 +2,11 @@
 
 #include "base/text.h"
 #include "maintain/compaction.h"
+#include "maintain/delete_compaction.h"
 #include "maintain/expiry.h"
 #include "maintain/orphans.h"
 #include "maintain/partitions.h"
+#include "maintain/retype.h"
 
 namespace lakegate::maintain {
 namespace {
@@ -23,10 +25,14 @@ constexpr TaskKind kTasks[] = {{"compact", "where", Compact},
                                {"expire-snapshots", "older-than,retain-last", ExpireSnapshots},
                                {"expire-partitions", "", ExpirePartitions},
                                {"rewrite-manifests", "", RewriteManifests},
-                               {"remove-orphans", "older-than", RemoveOrphans}};
+                               {"remove-orphans", "older-than", RemoveOrphans},
+                               {"retype", "column,to", Retype},
+                               {"compact-deletes", "", CompactDeletes}};
 
 Status SetParameter(Request& request, std::string_view name, const std::string& text) {
   if (name == "where") request.where = text;
+  if (name == "column") request.column = text;
+  if (name == "to") request.to = text;
   if (name == "z-order") request.z_order = text;
   if (name == "older-than") request.older_than_ms = LG_TRY(ParseDurationMs(text));
   if (name == "retain-last") request.retain_last = ParseInteger(text);

@@ -10,6 +10,11 @@
 #include "maintain/context.h"
 #include "state/jobs.h"
 
+namespace lakegate::ingest {
+class Publisher;
+class Stager;
+}  // namespace lakegate::ingest
+
 namespace lakegate::maintain {
 
 enum class Task {
@@ -19,6 +24,8 @@ enum class Task {
   kExpirePartitions,
   kRewriteManifests,
   kRemoveOrphans,
+  kRetype,
+  kCompactDeletes,
 };
 
 std::string_view NameOf(Task task);
@@ -30,12 +37,22 @@ struct Request {
   std::string z_order;
   std::optional<int64_t> older_than_ms;
   std::optional<int64_t> retain_last;
+  std::string column;
+  std::string to = "double";
 
-  bool rewrites_rows() const { return task == Task::kCompact || task == Task::kCluster; }
+  bool rewrites_rows() const {
+    return task == Task::kCompact || task == Task::kCluster || task == Task::kCompactDeletes;
+  }
 };
 
 // Refuses a parameter that the task does not take.
 Result<Request> ParseRequest(std::string_view task, const StringMap& parameters);
+
+// The way in for a table's rows, which only the server has.
+struct Intake {
+  ingest::Publisher& publisher;
+  ingest::Stager& stager;
+};
 
 // A job while someone has it in hand.
 struct Work {
@@ -46,6 +63,8 @@ struct Work {
   Json report = Json::object();
   // What a task has to remember between its steps.
   Json notes = Json::object();
+  // Null in a worker and in a dry run.
+  const Intake* intake = nullptr;
 
   void Count(const char* key, int64_t amount) {
     report[key] = report.value(key, int64_t{0}) + amount;

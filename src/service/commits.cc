@@ -2,6 +2,7 @@
 
 #include "ingest/publisher.h"
 #include "ingest/stager.h"
+#include "maintain/retyped.h"
 
 namespace lakegate::service {
 namespace {
@@ -60,7 +61,8 @@ Result<TablePtr> Commits::Land(std::span<const Target> targets, const Client& cl
     const bool takes_step = also && &target == &targets.front();
     const auto apply = [&target, &also, takes_step](commit::Draft& draft) {
       if (takes_step) draft.Require(also);
-      return target.request->Apply(draft);
+      return maintain::ApplyUnlessOutdated(
+          draft, [&](commit::Draft&) { return target.request->Apply(draft); });
     };
     changes[id] = {apply, client.is_gone, target.request->claim()};
   }
@@ -124,13 +126,17 @@ Result<TablePtr> Commits::Create(TableCommit& commit, const state::Step& also) {
   return Fail(ErrorKind::kConflict, "Requirement failed: table already exists");
 }
 
-Result<TablePtr> Commits::Commit(TableCommit& commit, const Client& client,
-                                 const state::Step& also) {
-  if (commit.request.creates_table()) return Create(commit, also);
+Result<Commits::Target> Commits::TargetOf(TableCommit& commit) {
   const Result<TablePtr> table = tables_.Load(commit.name);
   // This may be the resend of a commit that has landed.
   if (FailedWith(table, ErrorKind::kUnavailable)) return Unsure(table.error());
-  return Run(std::array{Target{LG_TRY(table), &commit.request}}, client, also);
+  return Target{LG_TRY(table), &commit.request};
+}
+
+Result<TablePtr> Commits::Commit(TableCommit& commit, const Client& client,
+                                 const state::Step& also) {
+  if (commit.request.creates_table()) return Create(commit, also);
+  return Run(std::array{LG_TRY(TargetOf(commit))}, client, also);
 }
 
 Status Commits::CommitTogether(std::span<TableCommit> commits, const Client& client,
@@ -145,9 +151,7 @@ Status Commits::CommitTogether(std::span<TableCommit> commits, const Client& cli
   for (TableCommit& commit : commits) {
     if (commit.request.creates_table())
       return Invalid("create {} in a commit of its own", ToString(commit.name));
-    const Result<TablePtr> table = tables_.Load(commit.name);
-    if (FailedWith(table, ErrorKind::kUnavailable)) return Unsure(table.error());
-    targets.push_back({LG_TRY(table), &commit.request});
+    targets.push_back(LG_TRY(TargetOf(commit)));
   }
   const auto id = [](const Target& target) { return target.table->id; };
   std::ranges::sort(targets, {}, id);

@@ -49,6 +49,7 @@ class Commits {
     commit::Request* request;
   };
 
+  Result<Target> TargetOf(TableCommit& commit);
   Result<commit::TablePtr> Create(TableCommit& commit, const state::Step& also);
   // Gives the new version of the first target. Requires targets in order of id.
   Result<commit::TablePtr> Run(std::span<const Target> targets, const Client& client,

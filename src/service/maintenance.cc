@@ -3,8 +3,10 @@
 #include <pthread.h>
 
 #include "base/log.h"
+#include "ingest/gateway.h"
 #include "maintain/compaction.h"
 #include "maintain/health.h"
+#include "maintain/retype.h"
 #include "maintain/runner.h"
 #include "maintain/scheduler.h"
 #include "maintain/verify.h"
@@ -34,6 +36,7 @@ Result<maintain::Request> Check(const commit::TablePtr& table, std::string_view 
                                 const StringMap& parameters) {
   maintain::Request request = LG_TRY(maintain::ParseRequest(task, parameters));
   if (request.rewrites_rows()) LG_TRY(CheckCompaction(table, request));
+  if (request.task == maintain::Task::kRetype) LG_TRY(CheckRetype(table->metadata, request));
   return request;
 }
 
@@ -53,7 +56,9 @@ struct Maintenance::Parts {
                 DataFolder::SpoolDirectory(lake.options()),
                 is_worker},
         foreground(context),
-        runner(context, is_worker ? nullptr : &collector, is_automatic) {
+        intake{lake.publisher(), lake.gateway().stager()},
+        runner(context, is_worker ? nullptr : &collector, is_automatic,
+               is_worker ? nullptr : &intake) {
     foreground.reading = nullptr;
   }
 
@@ -103,7 +108,10 @@ struct Maintenance::Parts {
   maintain::Context foreground;
   maintain::Collector collector{context};
   maintain::Scheduler scheduler{context};
+  const maintain::Intake intake;
   maintain::Runner runner;
+  // One automatic change of type at a time, which bounds their memory.
+  std::mutex retyping;
 
   std::mutex mutex;
   std::condition_variable changed;
@@ -112,9 +120,17 @@ struct Maintenance::Parts {
 };
 
 Maintenance::Maintenance(Lake& lake, Lake::Role role)
-    : lake_(lake), parts_(std::make_unique<Parts>(lake, role == Lake::Role::kWorker)) {}
+    : lake_(lake), parts_(std::make_unique<Parts>(lake, role == Lake::Role::kWorker)) {
+  lake.gateway().SetWidener([&parts = *parts_](const commit::TableVersion& table, int field_id) {
+    const std::lock_guard lock(parts.retyping);
+    return RetypeIfSmall(parts.foreground, parts.intake, table.id, field_id);
+  });
+}
 
-Maintenance::~Maintenance() { Stop(); }
+Maintenance::~Maintenance() {
+  Stop();
+  lake_.gateway().SetWidener(nullptr);
+}
 
 void Maintenance::Start() {
   Parts& parts = *parts_;

@@ -14,7 +14,7 @@ namespace lakegate::service {
 // A lake's table services. docs/maintenance.md explains tasks, parameters and replies. Thread-safe.
 class Maintenance {
  public:
-  // `lake` must outlive it. Starts no background work.
+  // `lake` must outlive it. Starts no background work, but lets the gateway change types.
   explicit Maintenance(Lake& lake, Lake::Role role = Lake::Role::kServer);
   ~Maintenance();
 

@@ -1,5 +1,7 @@
 #include "state/entries.h"
 
+#include "state/transactions.h"
+
 namespace lakegate::state {
 namespace {
 
@@ -66,6 +68,7 @@ Status RenameEntry(Sql& sql, int64_t id, std::string_view space, std::string_vie
 }
 
 Status DeleteEntry(Sql& sql, int64_t id) {
+  LG_TRY(EvictTransactions(sql, id, "one of its tables was dropped"));
   LG_TRY(sql.Execute("DELETE FROM entries WHERE id = $1", {id}));
   return {};
 }

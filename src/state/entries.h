@@ -37,7 +37,7 @@ Result<std::vector<Entry>> ListEntries(Sql& sql, int64_t after_id, int64_t limit
 
 Status InsertEntry(Sql& sql, const Entry& entry);
 Status RenameEntry(Sql& sql, int64_t id, std::string_view space, std::string_view name);
-// Also forgets all else that is stored about it.
+// Also forgets all else that is stored about it. See EvictTransactions.
 Status DeleteEntry(Sql& sql, int64_t id);
 
 // Stores the entry's locations and epoch if its metadata location is still `expected`.

@@ -85,7 +85,9 @@ Status ReturnBorrowedFile(Sql& sql, int64_t table_id, std::string_view uri) {
 }
 
 Result<std::vector<std::string>> ListStagedUris(Sql& sql, int64_t table_id) {
-  return FirstColumn(sql.Query("SELECT uri FROM tickets WHERE table_id = $1", {table_id}),
+  return FirstColumn(sql.Query("SELECT uri FROM tickets WHERE table_id = $1 UNION ALL "
+                               "SELECT uri FROM transaction_writes WHERE table_id = $1",
+                               {table_id}),
                      &Row::Text);
 }
 
@@ -100,7 +102,9 @@ Result<std::vector<int64_t>> ListPinnedInstants(Sql& sql, int64_t table_id) {
 Status LapseWriteJobs(Sql& sql, int64_t cutoff_ms) {
   return Run(sql,
              "DELETE FROM write_jobs WHERE instant_ms < $1 AND NOT EXISTS (SELECT 1 FROM tickets t "
-             "WHERE t.table_id = write_jobs.table_id AND t.instant_ms = write_jobs.instant_ms)",
+             "WHERE t.table_id = write_jobs.table_id AND t.instant_ms = write_jobs.instant_ms) "
+             "AND NOT EXISTS (SELECT 1 FROM transaction_writes w "
+             "WHERE w.table_id = write_jobs.table_id AND w.instant_ms = write_jobs.instant_ms)",
              {cutoff_ms});
 }
 

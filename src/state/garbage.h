@@ -45,10 +45,11 @@ Result<bool> IsDeadFile(Sql& sql, std::string_view uri);
 
 Result<bool> IsBorrowedByAnother(Sql& sql, int64_t table_id, std::string_view uri);
 Status ReturnBorrowedFile(Sql& sql, int64_t table_id, std::string_view uri);
+// The objects of tickets and of transactions.
 Result<std::vector<std::string>> ListStagedUris(Sql& sql, int64_t table_id);
 // The instants of write jobs and of tickets.
 Result<std::vector<int64_t>> ListPinnedInstants(Sql& sql, int64_t table_id);
-// Ends the write jobs from before the cut-off that no ticket needs.
+// Ends the write jobs from before the cut-off that no ticket or transaction needs.
 Status LapseWriteJobs(Sql& sql, int64_t cutoff_ms);
 
 Result<std::vector<Purge>> ListPurges(Sql& sql, int64_t limit);

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "api/http/router.h"
+#include "service/lake.h"
+
+namespace lakegate::api {
+
+// Everything under /api/v1/transactions. `lake` must outlive the router.
+void AddTransactionRoutes(Router& router, service::Lake& lake);
+
+}  // namespace lakegate::api

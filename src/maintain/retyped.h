@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "commit/draft.h"
+
+// What a table remembers of the columns that changed their types. Files from before such a change
+// have the column under its old field id, so the table would read their values as null.
+namespace lakegate::maintain {
+
+// The new field ids by the old, for the new fields that the current schema has.
+std::map<int, int> RetypedFields(const iceberg::TableMetadata& table);
+void NoteRetypedField(iceberg::TableMetadata& table, int old_id, int new_id);
+
+// Applies an engine's change, and refuses it if it brings files with an old field into a branch.
+Status ApplyUnlessOutdated(commit::Draft& draft,
+                           const std::function<Status(commit::Draft&)>& change);
+
+}  // namespace lakegate::maintain

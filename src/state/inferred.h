@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+#include "state/database.h"
+
+// The columns whose types the gateway chose from rows, as opposed to those that a user declared.
+namespace lakegate::state {
+
+// Those with field ids in (after_id, last_id].
+Status NoteInferredColumns(Sql& sql, int64_t table_id, int after_id, int last_id);
+Result<bool> IsInferredColumn(Sql& sql, int64_t table_id, int field_id);
+
+}  // namespace lakegate::state
