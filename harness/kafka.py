@@ -1,0 +1,271 @@
+"""A real Kafka broker on loopback, and a stand-in for a schema registry."""
+
+from __future__ import annotations
+
+import io
+import json
+import socket
+import ssl
+import subprocess
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+import fastavro
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from harness import jvm
+from harness.postgres import free_port
+from harness.server import Server
+
+TIMEOUT_S = 60
+USER, PASSWORD = "lakegate", "correct-horse-battery"
+
+
+def wait_for[T](condition: Callable[[], T], describe: Callable[[], object] = lambda: "") -> T:
+    """Gives the first true value of condition()."""
+    deadline = time.monotonic() + TIMEOUT_S
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still waiting: {describe()}")
+        time.sleep(0.05)
+    return value
+
+
+def wait_for_source(server: Server, name: str, condition: Callable[[Any], object]) -> Any:
+    """Gives the source's status once it meets the condition."""
+
+    def status() -> Any:
+        return server.call("GET", f"/api/v1/sources/{name}")
+
+    return wait_for(lambda: (now := status()) and condition(now) and now, status)
+
+
+def to_toml(sources: Iterable[Mapping[str, Any]]) -> str:
+    """A configuration file with a [[kafka]] for each."""
+
+    def spell(value: Any) -> str:
+        if not isinstance(value, Mapping):
+            return json.dumps(value)
+        return "{" + ", ".join(f"{json.dumps(k)} = {spell(v)}" for k, v in value.items()) + "}"
+
+    return "".join(
+        "[[kafka]]\n" + "".join(f"{key} = {spell(value)}\n" for key, value in source.items())
+        for source in sources
+    )
+
+
+def make_certificate(folder: Path) -> tuple[Path, Path]:
+    """Gives a self-signed certificate for 127.0.0.1, and a file with both it and its key."""
+    certificate, identity = folder / "certificate.pem", folder / "identity.pem"
+    jvm.run_checked(
+        [
+            *("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "2"),
+            *("-subj", "/CN=127.0.0.1", "-addext", "subjectAltName=IP:127.0.0.1"),
+            *("-keyout", identity, "-out", certificate),
+        ]
+    )
+    identity.write_text(identity.read_text() + certificate.read_text())
+    return certificate, identity
+
+
+class Kafka:
+    """`with Kafka(folder) as kafka: ...`. The folder gets the data and kafka.log.
+
+    `brokers` is plain, and `secure_brokers` wants TLS and SASL. After kill(), start() uses the same
+    ports and data.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.certificate, self.identity = make_certificate(folder)
+        self._port = free_port()
+        self.brokers = f"127.0.0.1:{self._port}"
+        self.secure_brokers = f"127.0.0.1:{free_port()}"
+        controller = f"127.0.0.1:{free_port()}"
+        listeners = f"PLAINTEXT://{self.brokers},SASL_SSL://{self.secure_brokers}"
+        login = "org.apache.kafka.common.security.plain.PlainLoginModule"
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"{listeners},CONTROLLER://{controller}",
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": (
+                "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"
+            ),
+            "sasl.enabled.mechanisms": "PLAIN",
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": (
+                f'{login} required user_{USER}="{PASSWORD}";'
+            ),
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self.identity,
+            "log.dirs": folder / "data",
+            "auto.create.topics.enable": "false",
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 500,
+            "group.consumer.min.heartbeat.interval.ms": 200,
+            "group.consumer.heartbeat.interval.ms": 200,
+            "broker.session.timeout.ms": 4000,
+            "broker.heartbeat.interval.ms": 500,
+            "log.cleaner.backoff.ms": 200,
+            "log.cleaner.dedupe.buffer.size": 4 << 20,
+        }
+        self._settings = folder / "server.properties"
+        self._settings.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+    def start(self) -> Self:
+        flags = (*jvm.LEAN_FLAGS, "-Xmx512m")
+        command = jvm.java_command("kafka", "Broker", str(self._settings), flags=flags)
+        log_path = self.folder / "kafka.log"
+        with log_path.open("ab") as log:
+            self._process = process = subprocess.Popen(command, stdout=log, stderr=log)
+
+        def is_listening() -> bool:
+            if process.poll() is not None:
+                raise RuntimeError(f"Kafka did not start:\n{log_path.read_text()[-4000:]}")
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", self._port)) == 0
+
+        try:
+            wait_for(is_listening)
+            self.admin = AdminClient({"bootstrap.servers": self.brokers, "log_level": 0})
+            self.admin.list_topics(timeout=TIMEOUT_S)
+        except BaseException:
+            self.kill()
+            raise
+        return self
+
+    def kill(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    def create_topic(
+        self, partitions: int = 1, name: str = "", settings: Mapping[str, str] | None = None
+    ) -> str:
+        name = name or f"t{uuid.uuid4().hex[:8]}"
+        topic = NewTopic(name, partitions, config=dict(settings or {}))
+        self.admin.create_topics([topic])[name].result()
+        wait_for(lambda: self.admin.list_topics(name, TIMEOUT_S).topics[name].partitions)
+        return name
+
+    def delete_topic(self, name: str) -> None:
+        self.admin.delete_topics([name])[name].result()
+
+    def delete_records(self, topic: str, partition: int, before: int) -> None:
+        for done in self.admin.delete_records([TopicPartition(topic, partition, before)]).values():
+            done.result()
+
+    def producer(self, settings: Mapping[str, Any] | None = None) -> Producer:
+        defaults = {"bootstrap.servers": self.brokers, "enable.idempotence": True, "log_level": 0}
+        return Producer({**defaults, **(settings or {})})
+
+    def produce(self, topic: str, records: Iterable[Any], partitions: Sequence[int] = (0,)) -> None:
+        """Sends values or (key, value) pairs to the partitions in turn. A dict is sent as JSON."""
+        failures: list[object] = []
+
+        def encode(part: Any) -> Any:
+            return json.dumps(part) if isinstance(part, dict) else part
+
+        producer = self.producer(
+            {
+                "on_delivery": lambda error, _: failures.append(error),
+                "delivery.report.only.error": True,
+                "queue.buffering.max.messages": 0,
+            }
+        )
+        for number, record in enumerate(records):
+            key, value = record if isinstance(record, tuple) else (None, record)
+            partition = partitions[number % len(partitions)]
+            producer.produce(topic, value=encode(value), key=encode(key), partition=partition)
+        if producer.flush(TIMEOUT_S) or failures:
+            raise RuntimeError(f"records were not delivered: {failures[:1]}")
+
+
+class Registry:
+    """The two routes of Confluent's schema registry that a reader uses.
+
+    `intercept` may give a status to answer with instead, and may block.
+    """
+
+    def __init__(self, identity: Path | None = None, authorization: str | None = None) -> None:
+        self.intercept: Callable[[], int | None] = lambda: None
+        self._documents: dict[str, Any] = {}
+        self._schemas: dict[int, Any] = {}
+        self._named: dict[str, Any] = {}
+        registry = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self) -> None:
+                document = registry._documents.get(self.path.partition("?")[0])
+                status = registry.intercept()
+                if self.headers["Authorization"] != authorization:
+                    status = 401
+                if status is not None:
+                    document = {"error_code": status, "message": self.responses[status][0]}
+                elif document is None:
+                    status, document = 404, {"error_code": 40403, "message": "Schema not found"}
+                body = json.dumps(document).encode()
+                self.send_response(status or 200)
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+            def log_message(self, *_: object) -> None:
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        if identity:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(identity)
+            self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' if identity else ''}://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def register(self, schema: Any, subject: str = "", references: Sequence[str] = ()) -> int:
+        """Gives the schema's id. `references` are subjects that define types which it names."""
+        number = len(self._schemas) + 1
+        document = {
+            "schema": json.dumps(schema),
+            "references": [{"name": name, "subject": name, "version": 1} for name in references],
+        }
+        self._documents[f"/schemas/ids/{number}"] = document
+        self._documents[f"/subjects/{quote(subject, safe='')}/versions/1"] = document
+        self._schemas[number] = fastavro.parse_schema(schema, self._named)
+        return number
+
+    def encode(self, schema_id: int, value: Any) -> bytes:
+        """In Confluent's wire format."""
+        out = io.BytesIO()
+        out.write(b"\0" + schema_id.to_bytes(4))
+        fastavro.schemaless_writer(out, self._schemas[schema_id], value)
+        return out.getvalue()

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "ingest/kafka/avro_schema.h"
+
+namespace lakegate::ingest::kafka {
+
+// Appends one value in Avro's binary encoding as one line of JSON, which decoding reads into the
+// schema's column type without loss. Fails with kInvalid, and then leaves `out` as it was.
+Status AppendAvroAsJson(const AvroSchema& schema, std::string_view bytes, std::string& out);
+
+// As JSON strings. Invalid UTF-8 is copied, so that decoding refuses it and names the column.
+void AppendQuoted(std::string_view text, std::string& out);
+void AppendQuotedBase64(std::string_view bytes, std::string& out);
+
+}  // namespace lakegate::ingest::kafka

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "catalog/tables.h"
+#include "commit/committer.h"
+#include "ingest/kafka/cluster.h"
+#include "ingest/kafka/config.h"
+#include "ingest/kafka/registry.h"
+
+namespace lakegate::ingest {
+class Gateway;
+}
+
+namespace lakegate::ingest::kafka {
+
+// What the consumers of one source share. Thread-safe.
+struct Feed {
+  const SourceConfig config;
+  Gateway& gateway;
+  catalog::Tables& tables;
+  commit::Committer& committer;
+  const std::unique_ptr<Cluster> cluster;
+  const std::unique_ptr<SchemaRegistry> registry;  // Null unless the format is Avro.
+
+  // Since this server started.
+  std::atomic<int64_t> rows = 0;
+  std::atomic<int64_t> dead_letters = 0;
+  std::atomic<int64_t> fenced_batches = 0;
+
+  state::Database& database() const { return committer.env().database; }
+  Result<state::SourceControl> ReadControl() const {
+    return database().Read([&](state::Sql& sql) { return GetSourceControl(sql, config.name); });
+  }
+  Result<state::SourceOffsets> ReadOffsets() const {
+    return database().Read([&](state::Sql& sql) { return ListOffsets(sql, config.name); });
+  }
+};
+
+}  // namespace lakegate::ingest::kafka

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "state/database.h"
+
+// What Kafka sources have read. The offsets move in the transaction that accepts the rows.
+namespace lakegate::state {
+
+// Every consumer of the source obeys this.
+struct SourceControl {
+  bool paused = false;
+  // Why the source stopped itself. Empty if it has not.
+  std::string error;
+  // 0 until the source has its first offsets. Rises when they are set rather than advanced.
+  int64_t revision = 0;
+
+  bool running() const { return !paused && error.empty(); }
+};
+
+struct TopicPartition {
+  std::string topic;
+  int32_t number = 0;
+
+  auto operator<=>(const TopicPartition&) const = default;
+};
+
+struct SourceOffset {
+  // Tells a topic from a later one of the same name. Empty if the broker gives none.
+  std::string topic_id;
+  // Everything before it has been accepted.
+  int64_t next = 0;
+
+  bool operator==(const SourceOffset&) const = default;
+};
+using SourceOffsets = std::map<TopicPartition, SourceOffset>;
+
+// Adds the source if it is new, and clears its error.
+Status OpenSource(Sql& sql, std::string_view source);
+Result<SourceControl> GetSourceControl(Sql& sql, std::string_view source);
+Status PauseSource(Sql& sql, std::string_view source);
+Status StopSource(Sql& sql, std::string_view source, std::string_view error);
+// Also forgets which tables its names stood for.
+Status ResumeSource(Sql& sql, std::string_view source);
+
+Result<SourceOffsets> ListOffsets(Sql& sql, std::string_view source);
+// Leaves alone the partitions that have an offset.
+Status AddOffsets(Sql& sql, std::string_view source, const SourceOffsets& offsets);
+// Replaces those offsets, and raises the revision.
+Status SetOffsets(Sql& sql, std::string_view source, const SourceOffsets& offsets);
+// False unless the stored offset is `from`. Requires a later `next`.
+Result<bool> AdvanceOffset(Sql& sql, std::string_view source, const TopicPartition& partition,
+                           const SourceOffset& from, int64_t next);
+
+// The UUIDs of the tables that the source has written, by name.
+Result<std::map<std::string, std::string>> ListSourceTables(Sql& sql, std::string_view source);
+// Notes the table if its name is new. False if the name stood for another table.
+Result<bool> BindSourceTable(Sql& sql, std::string_view source, std::string_view name,
+                             std::string_view uuid);
+
+}  // namespace lakegate::state
