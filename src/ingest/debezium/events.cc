@@ -1,12 +1,13 @@
 #include "ingest/debezium/events.h"
 
-#include "base/text.h"
+#include "datafile/spool.h"
 #include "ingest/debezium/destination.h"
 #include "ingest/decode/allowance.h"
-#include "ingest/decode/spool.h"
 
 namespace lakegate::ingest::debezium {
 namespace {
+
+using datafile::Spool;
 
 // Of all tables' lines together, before they go to the temporary file.
 constexpr int64_t kMaxPendingBytes = 512 * kKiB;
