@@ -124,6 +124,7 @@ struct WebHdfsClient::Reply {
   long status = 0;
   std::string body;
   std::string location;
+  size_t name_node = 0;  // The index of the endpoint that answered.
   std::string exception;
   std::string message;
 };
@@ -215,8 +216,7 @@ Attempt<WebHdfsClient::Reply> WebHdfsClient::AskNameNodes(Connection& connection
     const std::string& url = urls[i % urls.size()];
     Reply reply = connection.Send(call.method, url + target, {}, settings_.kerberos);
     if (call.failed_host != nullptr ? reply.is_redirect() : reply.ok()) {
-      // A standby redirects writes too, so a redirect does not show who is active.
-      if (reply.ok() || std::string_view(call.method) == "GET") active = i % urls.size();
+      active = reply.name_node = i % urls.size();
       if (url.starts_with("https:") && reply.location.starts_with("http:"))
         return StoreFault(Remedy::kNone, std::format("{} redirects from https to http", url));
       return reply;
@@ -242,8 +242,14 @@ Attempt<WebHdfsClient::Reply> WebHdfsClient::Send(const Call& call) {
   Attempt<Reply> reply = AskNameNodes(*connection, call);
   if (reply && call.failed_host != nullptr) {
     const std::string url = reply->location;
+    size_t name_node = reply->name_node;
     reply = connection->Send(call.method, url, call.body, false);
     if (reply->code != CURLE_OK) *call.failed_host = HostOf(url);
+    // A standby redirects writes too, and may tell the DataNode to use no other NameNode.
+    if (reply->is_standby()) {
+      const size_t next = (name_node + 1) % settings_.endpoints.at(call.name.authority).size();
+      active_.at(call.name.authority).compare_exchange_strong(name_node, next);
+    }
     if (!reply->ok()) {
       Fault fault = reply->ToFault(call, url);
       // The file being written has lost its lease, or libcurl has resent it on a new socket.
@@ -267,7 +273,8 @@ Attempt<WebHdfsClient::Entry> WebHdfsClient::Stat(const RemoteName& name) {
 
 Attempt<WebHdfsClient::Page> WebHdfsClient::List(const RemoteName& folder,
                                                  const std::string& after) {
-  const std::string start = after.empty() ? "" : "&startAfter=" + Escape(after);
+  // Hadoop decodes the query twice if a parameter's name has a capital letter.
+  const std::string start = after.empty() ? "" : "&startafter=" + Escape(after);
   const Reply reply = LG_TRY(Send({"GET", "list", folder, "op=LISTSTATUS_BATCH" + start}));
   return Understood(ParsePage(reply.body), folder);
 }

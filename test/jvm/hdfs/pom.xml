@@ -36,7 +36,12 @@
         </exclusion>
       </exclusions>
     </dependency>
-    <!-- The minicluster uses these two without naming them. -->
+    <!-- The minicluster uses these without naming them. -->
+    <dependency>
+      <groupId>javax.xml.bind</groupId>
+      <artifactId>jaxb-api</artifactId>
+      <version>2.3.1</version>
+    </dependency>
     <dependency>
       <groupId>ch.qos.reload4j</groupId>
       <artifactId>reload4j</artifactId>
