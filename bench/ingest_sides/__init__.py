@@ -1,0 +1,1 @@
+"""The rows and the sides of the ingest benchmark."""
