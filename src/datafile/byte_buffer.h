@@ -20,7 +20,7 @@ class ByteBuffer {
  public:
   // This many bytes past the room asked for may be read and written too, so that short values can
   // be moved in blocks of a fixed size.
-  static constexpr size_t kPaddingBytes = 64;
+  static constexpr size_t kPaddingBytes = 96;
 
   // The end, with room for `bytes` more. Call EndAt() with the end of what was written.
   char* Room(size_t bytes) {

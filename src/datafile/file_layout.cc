@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "datafile/encode/page_compressor.h"
 #include "iceberg/value.h"
 
 namespace lakegate::datafile {
@@ -221,6 +222,9 @@ Result<FileLayout> FileLayout::For(const iceberg::Schema& schema, const StringMa
   const Properties read(properties);
   LG_TRY(ReadColumnSettings(read, layout));
   LG_TRY(ReadCompression(read, layout));
+  for (Leaf& leaf : layout.leaves) {
+    leaf.compressor = std::make_shared<PageCompressor>(layout.codec, layout.compression_level);
+  }
   layout.target_file_bytes = LG_TRY(read.Positive("write.target-file-size-bytes", 512 * kMiB));
   layout.row_group_bytes = LG_TRY(read.Positive("write.parquet.row-group-size-bytes", 128 * kMiB));
   layout.row_group_rows = LG_TRY(read.Positive("write.parquet.row-group-limit", 1 << 20));

@@ -18,6 +18,8 @@ class SchemaDescriptor;
 
 namespace lakegate::datafile {
 
+class PageCompressor;
+
 // What a manifest records about a column.
 struct MetricsMode {
   bool counts = true;
@@ -39,6 +41,7 @@ struct Leaf {
   bool parquet_statistics = true;
   MetricsMode metrics;
   std::optional<BloomSettings> bloom;
+  std::shared_ptr<PageCompressor> compressor;
 };
 
 // How the rows of a schema are written under a table's properties.

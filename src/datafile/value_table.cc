@@ -9,28 +9,22 @@ namespace {
 // A collision costs a mispredicted branch, so the table is kept sparse.
 constexpr size_t kMinSlotsPerValue = 4;
 
-std::string_view StringAt(const char* plain) {
-  return {plain + sizeof(uint32_t), LoadUnaligned<uint32_t>(plain)};
-}
-
 }  // namespace
 
-uint32_t ValueTable::Add(std::string_view value) {
-  const auto hash = static_cast<uint32_t>(XXH3_64bits(value.data(), value.size()));
-  for (size_t slot = hash >> shift_;; slot = (slot + 1) & (slots_.size() - 1)) {
-    const uint32_t held = slots_[slot];
-    if (held == kFree) [[unlikely]] {
-      const uint32_t length = value.size();
-      starts_.push_back(plain_.size());
-      plain_.Append({reinterpret_cast<const char*>(&length), sizeof length});
-      plain_.Append(value);
-      return Enter(slot, hash);
-    }
-    if (hashes_[held] == hash && StringAt(plain_.data() + starts_[held]) == value) return held;
-  }
+uint64_t ValueTable::HashOf(std::string_view value) {
+  return XXH3_64bits(value.data(), value.size());
 }
 
-uint32_t ValueTable::Enter(size_t slot, uint32_t hash) {
+uint32_t ValueTable::EnterString(size_t slot, uint32_t hash, std::string_view value,
+                                 Digest digest) {
+  const uint32_t length = value.size();
+  strings_.push_back({digest, plain_.size()});
+  plain_.Append({reinterpret_cast<const char*>(&length), sizeof length});
+  return Enter(slot, hash, value);
+}
+
+uint32_t ValueTable::Enter(size_t slot, uint32_t hash, std::string_view bytes) {
+  plain_.Append(bytes);
   slots_[slot] = size();
   hashes_.push_back(hash);
   if (hashes_.size() * kMinSlotsPerValue > slots_.size()) {
@@ -46,17 +40,17 @@ uint32_t ValueTable::Enter(size_t slot, uint32_t hash) {
 }
 
 std::string_view ValueTable::plain(uint32_t number) const {
-  if (starts_.empty()) {
+  if (strings_.empty()) {
     const size_t width = plain_.size() / size();
     return {plain_.data() + number * width, width};
   }
-  const char* start = plain_.data() + starts_[number];
-  return {start, sizeof(uint32_t) + StringAt(start).size()};
+  const char* start = plain_.data() + strings_[number].start;
+  return {start, sizeof(uint32_t) + LoadUnaligned<uint32_t>(start)};
 }
 
 int64_t ValueTable::memory_bytes() const {
   return (slots_.capacity() + hashes_.capacity()) * sizeof(uint32_t) +
-         starts_.capacity() * sizeof(size_t) + plain_.capacity();
+         strings_.capacity() * sizeof(String) + plain_.capacity();
 }
 
 }  // namespace lakegate::datafile

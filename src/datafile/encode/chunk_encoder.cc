@@ -3,15 +3,13 @@
 #include <bit>
 
 #include <arrow/api.h>
-#include <arrow/util/compression.h>
 #include <parquet/column_page.h>
 #include <parquet/column_writer.h>
 #include <parquet/metadata.h>
 #include <parquet/schema.h>
-#include <zstd.h>
 
-#include "datafile/arrow_result.h"
 #include "datafile/encode/hybrid.h"
+#include "datafile/encode/page_compressor.h"
 #include "datafile/filter_splice.h"
 
 namespace lakegate::datafile {
@@ -41,37 +39,6 @@ ValueForm FormOf(const parquet::ColumnDescriptor& column) {
     default:
       return {Kind::kBytes, 0};
   }
-}
-
-// Arrow's own codec sets zstd up anew for each page.
-Result<size_t> CompressWithZstd(std::string_view raw, int level, ByteBuffer& out) {
-  thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(),
-                                                                                ZSTD_freeCCtx);
-  if (!context) return Fail(ErrorKind::kOverloaded, "there is no memory to compress a page");
-  const size_t room = ZSTD_compressBound(raw.size());
-  const size_t size =
-      ZSTD_compressCCtx(context.get(), out.Room(room), room, raw.data(), raw.size(), level);
-  if (ZSTD_isError(size)) return Fail(ErrorKind::kInternal, "zstd: {}", ZSTD_getErrorName(size));
-  return size;
-}
-
-Result<size_t> CompressWithArrow(std::string_view raw, const FileLayout& layout, ByteBuffer& out) {
-  const auto codec = parquet::GetCodec(
-      layout.codec, layout.compression_level.value_or(arrow::util::kUseDefaultCompressionLevel));
-  const auto* bytes = reinterpret_cast<const uint8_t*>(raw.data());
-  const int64_t room = codec->MaxCompressedLen(std::ssize(raw), bytes);
-  return FromArrow(
-      codec->Compress(std::ssize(raw), bytes, room, reinterpret_cast<uint8_t*>(out.Room(room))));
-}
-
-Result<std::string> CompressPage(std::string_view raw, const FileLayout& layout) {
-  if (raw.size() > INT32_MAX / 2) return Fail(ErrorKind::kTooLarge, "a page is larger than 1GiB");
-  if (layout.codec == arrow::Compression::UNCOMPRESSED) return std::string(raw);
-  ByteBuffer out;
-  const size_t size = LG_TRY(layout.codec == arrow::Compression::ZSTD
-                                 ? CompressWithZstd(raw, *layout.compression_level, out)
-                                 : CompressWithArrow(raw, layout, out));
-  return std::string(out.data(), size);
 }
 
 // Parquet wants a lower bound of zero written as -0, and an upper one as +0.
@@ -222,7 +189,7 @@ Status ChunkEncoder::Compress(ThreadPool& cpu) {
   if (pages.empty()) return {};
   LG_TRY(cpu.ForEach(pages.size(), [&](size_t i) -> Status {
     const ByteBuffer raw = std::exchange(pages[i].values.bytes, {});
-    pages[i].compressed = LG_TRY(CompressPage(raw.view().substr(pages[i].start), layout_));
+    pages[i].compressed = LG_TRY(leaf_.compressor->Compress(raw.view().substr(pages[i].start)));
     return {};
   }));
   compressed_pages_ = pages_.size();

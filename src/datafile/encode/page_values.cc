@@ -34,6 +34,36 @@ void CopyFixed(const char* values, size_t stride, Slots slots, char* out) {
   }
 }
 
+// Writes each string after its length. Those that fit a block are moved as one, which is several
+// times quicker than a copy of their exact length.
+template <int32_t kBlockBytes>
+void CopyStrings(const arrow::ArrayData& array, Slots slots, char* out) {
+  static_assert(kBlockBytes <= ByteBuffer::kPaddingBytes);
+  const auto* offsets = array.GetValues<int32_t>(1);
+  const char* text = array.GetValues<char>(2, 0);
+  const int32_t last_block = offsets[array.length] - kBlockBytes;
+  for (const uint32_t slot : slots) {
+    const int32_t start = offsets[slot];
+    const int32_t length = offsets[slot + 1] - start;
+    std::memcpy(out, &length, sizeof length);
+    out += sizeof length;
+    if (length <= kBlockBytes && start <= last_block) {
+      std::memcpy(out, text + start, kBlockBytes);
+    } else {
+      std::copy_n(text + start, length, out);
+    }
+    out += length;
+  }
+}
+
+// What the strings take plain.
+size_t PlainBytes(const arrow::ArrayData& array, Slots slots) {
+  const auto* offsets = array.GetValues<int32_t>(1);
+  size_t bytes = slots.size() * sizeof(int32_t);
+  for (const uint32_t slot : slots) bytes += offsets[slot + 1] - offsets[slot];
+  return bytes;
+}
+
 }  // namespace
 
 PageValues::PageValues(ValueForm form, bool keep_hashes, int64_t max_dictionary_bytes)
@@ -98,30 +128,15 @@ std::string_view PageValues::Gather(const arrow::ArrayData& array, Slots slots) 
 }
 
 std::string_view PageValues::GatherStrings(const arrow::ArrayData& array, Slots slots) {
-  constexpr int64_t kBlockBytes = ByteBuffer::kPaddingBytes;
-  const auto* offsets = array.GetValues<int32_t>(1);
-  const char* text = array.GetValues<char>(2, 0);
-  const int64_t last_block = int64_t{offsets[array.length]} - kBlockBytes;
-  size_t bytes = slots.size() * sizeof(int32_t);
-  for (const uint32_t slot : slots) {
-    bytes += offsets[slot + 1] - offsets[slot];
-    __builtin_prefetch(text + offsets[slot]);
-  }
+  constexpr size_t kShortBytes = 48;
+  const size_t bytes = PlainBytes(array, slots);
   char* out = PlainRoom(bytes);
-  const std::string_view plain(out, bytes);
-  for (const uint32_t slot : slots) {
-    const int32_t start = offsets[slot];
-    const int32_t length = offsets[slot + 1] - start;
-    std::memcpy(out, &length, sizeof length);
-    out += sizeof length;
-    if (length <= kBlockBytes && start <= last_block) {
-      std::memcpy(out, text + start, kBlockBytes);
-    } else {
-      std::copy_n(text + start, length, out);
-    }
-    out += length;
+  if (bytes <= kShortBytes * slots.size()) {
+    CopyStrings<kShortBytes>(array, slots, out);
+  } else {
+    CopyStrings<2 * kShortBytes>(array, slots, out);
   }
-  return plain;
+  return {out, bytes};
 }
 
 template <typename Integer>
@@ -138,12 +153,7 @@ void PageValues::IndexIntegers(std::string_view plain) {
 void PageValues::IndexStrings(const arrow::ArrayData& array, Slots slots) {
   const auto* offsets = array.GetValues<int32_t>(1);
   const char* text = array.GetValues<char>(2, 0);
-  size_t bytes = slots.size() * sizeof(int32_t);
-  for (const uint32_t slot : slots) {
-    bytes += offsets[slot + 1] - offsets[slot];
-    __builtin_prefetch(text + offsets[slot]);
-  }
-  indexed_bytes_ += static_cast<int64_t>(bytes);
+  indexed_bytes_ += static_cast<int64_t>(PlainBytes(array, slots));
   indexes_.resize(indexes_.size() + slots.size());
   in_page_.resize(dictionary_.size() + slots.size());
   uint32_t* next = &indexes_[indexes_.size() - slots.size()];

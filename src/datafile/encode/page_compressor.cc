@@ -1,0 +1,65 @@
+#include "datafile/encode/page_compressor.h"
+
+#include <arrow/util/compression.h>
+#include <parquet/types.h>
+#include <zstd.h>
+
+#include "base/units.h"
+#include "datafile/arrow_result.h"
+#include "datafile/byte_buffer.h"
+
+namespace lakegate::datafile {
+namespace {
+
+constexpr int kSmallTableBits = 10;
+constexpr int kSmallTableMinMatch = 7;
+constexpr double kMaxSmallTableGrowth = 1.07;
+constexpr size_t kLargePageBytes = 16 * kKiB;
+constexpr int64_t kPagesPerTrial = 32;
+
+// Arrow's own codec sets zstd up anew for each page.
+Result<std::string> CompressWithZstd(std::string_view page, int level, bool small_table) {
+  thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> owned(ZSTD_createCCtx(),
+                                                                              ZSTD_freeCCtx);
+  ZSTD_CCtx* context = owned.get();
+  if (context == nullptr) return Fail(ErrorKind::kOverloaded, "there is no memory for zstd");
+  ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters);
+  ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level);
+  if (small_table) {
+    ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, kSmallTableBits);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, kSmallTableMinMatch);
+  }
+  ByteBuffer out;
+  const size_t room = ZSTD_compressBound(page.size());
+  const size_t size = ZSTD_compress2(context, out.Room(room), room, page.data(), page.size());
+  if (ZSTD_isError(size)) return Fail(ErrorKind::kInternal, "zstd: {}", ZSTD_getErrorName(size));
+  return std::string(out.data(), size);
+}
+
+}  // namespace
+
+Result<std::string> PageCompressor::Compress(std::string_view page) {
+  if (page.size() > kGiB) return Fail(ErrorKind::kTooLarge, "a page is larger than 1GiB");
+  if (codec_ == arrow::Compression::UNCOMPRESSED) return std::string(page);
+  if (codec_ != arrow::Compression::ZSTD) return CompressWithArrow(page);
+  if (level_ != 1 || page.size() < kLargePageBytes) return CompressWithZstd(page, *level_, false);
+  // Not the first page, so that a write of one page pays for no trial.
+  if (large_pages_++ % kPagesPerTrial != 1) return CompressWithZstd(page, *level_, small_table_);
+  std::string usual = LG_TRY(CompressWithZstd(page, *level_, false));
+  std::string quick = LG_TRY(CompressWithZstd(page, *level_, true));
+  small_table_ = double(quick.size()) <= double(usual.size()) * kMaxSmallTableGrowth;
+  return std::move(quick.size() < usual.size() ? quick : usual);
+}
+
+Result<std::string> PageCompressor::CompressWithArrow(std::string_view page) const {
+  const auto codec =
+      parquet::GetCodec(codec_, level_.value_or(arrow::util::kUseDefaultCompressionLevel));
+  const auto* bytes = reinterpret_cast<const uint8_t*>(page.data());
+  const int64_t room = codec->MaxCompressedLen(std::ssize(page), bytes);
+  ByteBuffer out;
+  const int64_t size = LG_TRY(FromArrow(
+      codec->Compress(std::ssize(page), bytes, room, reinterpret_cast<uint8_t*>(out.Room(room)))));
+  return std::string(out.data(), size);
+}
+
+}  // namespace lakegate::datafile
