@@ -15,6 +15,7 @@ constexpr size_t kShortKeyBytes = 8;
 constexpr size_t kFirstRecordOffset = 8;  // 0 is no record.
 constexpr size_t kMinSlots = 256;
 constexpr size_t kPrefetchDistance = 16;
+constexpr size_t kCopyBytes = 64 * kKiB;
 constexpr size_t kDiscardBytes = 2 * kMiB;
 // How full the slots get, and how full they are after growing: with memory to spare, and without.
 constexpr size_t kMaxLoadPercent = 88;
@@ -179,20 +180,27 @@ Status KeyIndex::VisitNotes(
   return {};
 }
 
-// Moves what is live to new regions, with room for more.
+KeyIndex::Census KeyIndex::CountLiveRecords() {
+  Census live;
+  for (size_t at = kFirstRecordOffset; at < used_record_bytes_;) {
+    const Record& record = RecordAt(at);
+    const size_t bytes = Record::SizeFor(record.key_bytes + record.note_bytes);
+    if (is_live_(record.location)) live = {live.count + 1, live.bytes + bytes};
+    at += bytes;
+  }
+  return live;
+}
+
+// Moves to new regions with room for more. Following slots to their records is slow on disk, so
+// dead records are weeded out only once they are many.
 Status KeyIndex::Rebuild(size_t more_keys, size_t more_record_bytes) {
-  size_t keys = more_keys;
-  size_t record_bytes = 0;
+  const Census live = CountLiveRecords();
+  const bool weeds = live.bytes < used_record_bytes_ / 3 * 2;
+  const size_t record_bytes = weeds ? live.bytes : used_record_bytes_;
+  size_t keys = more_keys + (weeds ? live.count : 0);
   for (size_t i = 0; i < capacity_; ++i) {
     const Slot& slot = SlotAt(i);
-    if (slot.is_inline()) {
-      keys += is_live_(slot.location()) ? 1 : 0;
-      continue;
-    }
-    uint64_t at = FirstLive(slot.value);
-    keys += at != 0 ? 1 : 0;
-    for (; at != 0; at = FirstLive(RecordAt(at).next))
-      record_bytes += Record::SizeFor(RecordAt(at).key_bytes + RecordAt(at).note_bytes);
+    keys += (slot.is_inline() ? is_live_(slot.location()) : slot.value != 0 && !weeds) ? 1 : 0;
   }
 
   KeyIndex next(space_, is_live_, hash_);
@@ -206,13 +214,17 @@ Status KeyIndex::Rebuild(size_t more_keys, size_t more_record_bytes) {
   next.slots_ = LG_TRY(Region::Allocate(space_, next.capacity_ * sizeof(Slot)));
   next.records_ = LG_TRY(Region::Allocate(
       space_, kFirstRecordOffset + (record_bytes + more_record_bytes) / 2 * 3 + keys));
-  next.used_record_bytes_ = kFirstRecordOffset;
+  next.used_record_bytes_ = std::max(kFirstRecordOffset, weeds ? 0 : used_record_bytes_);
+  for (size_t at = 0; !weeds && at < used_record_bytes_; at += kCopyBytes) {
+    std::memcpy(next.records_.At<char>(at), records_.At<char>(at),
+                std::min(kCopyBytes, used_record_bytes_ - at));
+  }
 
   for (size_t i = 0; i < capacity_; ++i) {
     Slot slot = SlotAt(i);
     if ((i + 1) * sizeof(Slot) % kDiscardBytes == 0)
       slots_.Discard((i + 1) * sizeof(Slot) - kDiscardBytes, kDiscardBytes);
-    if (!slot.is_inline()) {
+    if (weeds && !slot.is_inline()) {
       uint64_t at = FirstLive(std::exchange(slot.value, 0));
       for (; at != 0; at = FirstLive(RecordAt(at).next)) {
         Record& record = RecordAt(at);

@@ -50,6 +50,10 @@ class KeyIndex {
  private:
   struct Slot;
   struct Record;
+  struct Census {
+    size_t count = 0;
+    size_t bytes = 0;
+  };
 
   size_t Home(uint64_t hash) const;
   Slot& SlotAt(size_t i);
@@ -63,6 +67,7 @@ class KeyIndex {
   uint64_t FirstLive(uint64_t offset);
   uint64_t NewRecord(Location location, uint64_t next, std::string_view key, std::string_view note);
   void Put(Slot& slot, std::string_view key, Location location, std::string_view note);
+  Census CountLiveRecords();
   Status Rebuild(size_t more_keys, size_t more_record_bytes);
 
   IndexSpace& space_;

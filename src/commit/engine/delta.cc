@@ -119,6 +119,28 @@ Status MakeDurable(Environment& env, const Difference& difference) {
   return {};
 }
 
+// When DuckDB replaces one deletion vector it drops all that share its Puffin file, which would
+// bring back the deleted rows of data files that it never touched. Those vectors stay.
+void KeepVectorsDroppedByPath(Delta& delta) {
+  Difference& difference = delta.difference;
+  std::unordered_set<std::string> touched;
+  for (const ManifestEntry& entry : difference.added) {
+    if (entry.file.is_deletion_vector()) touched.insert(entry.file.SoleTarget().value_or(""));
+  }
+  for (const ManifestEntry& entry : difference.removed) touched.insert(entry.file.path);
+  const auto is_meant = [&](const iceberg::DataFile& file) {
+    return !file.is_deletion_vector() || touched.contains(file.SoleTarget().value_or(""));
+  };
+  std::unordered_set<std::string> puffins;
+  for (const ManifestEntry& entry : difference.removed) {
+    if (entry.file.is_deletion_vector() && is_meant(entry.file)) puffins.insert(entry.file.path);
+  }
+  const size_t kept = std::erase_if(difference.removed, [&](const ManifestEntry& entry) {
+    return puffins.contains(entry.file.path) && !is_meant(entry.file);
+  });
+  if (kept > 0) delta.reusable = false;
+}
+
 }  // namespace
 
 Result<Delta> ReadDelta(Environment& env, iceberg::Snapshot snapshot, ListPtr parent_list) {
@@ -147,6 +169,7 @@ Result<Delta> ReadDelta(Environment& env, iceberg::Snapshot snapshot, ListPtr pa
   }
   delta.reusable = delta.difference.moved_intact;
   if (delta.is_append()) LG_TRY(CheckAppend(delta));
+  if (operation != iceberg::kReplace) KeepVectorsDroppedByPath(delta);
   LG_TRY(CheckAdded(delta));
   LG_TRY(AsSent(InspectManifests(env, delta)));
   LG_TRY(MakeDurable(env, delta.difference));
