@@ -72,11 +72,17 @@ class LocalWriter final : public ObjectWriter {
   }
 
   Status Write(std::string_view bytes) override {
+    unsynced_bytes_ += std::ssize(bytes);
     while (!bytes.empty()) {
       const ssize_t count = write(file_.get(), bytes.data(), bytes.size());
       if (count < 0 && errno == EINTR) continue;
       if (count < 0) return FromErrno("write", uri_);
       bytes.remove_prefix(count);
+    }
+    // Starts writing back now, so that Finish() has little left to wait for. It reports any error.
+    if (unsynced_bytes_ >= kMiB) {
+      unsynced_bytes_ = 0;
+      sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
     }
     return {};
   }
@@ -93,6 +99,7 @@ class LocalWriter final : public ObjectWriter {
   FileDescriptor file_;
   std::string uri_;
   int64_t delay_ms_;
+  int64_t unsynced_bytes_ = 0;
   bool finished_ = false;
 };
 
