@@ -171,7 +171,16 @@ class Bytes::Owner final : public arrow::MutableBuffer {
 };
 
 void Bytes::Grow(size_t count) {
-  capacity_ = std::max({kFirstCapacityBytes, 2 * capacity_, size_ + count + 1});
+  Reallocate(std::max({kFirstCapacityBytes, 2 * capacity_, size_ + count + 1}));
+}
+
+void Bytes::Reserve(size_t times) {
+  const size_t wanted = size_ * times;
+  if (wanted > capacity_) Reallocate(wanted + wanted / 8);
+}
+
+void Bytes::Reallocate(size_t capacity) {
+  capacity_ = capacity;
   data_.reset(static_cast<char*>(std::realloc(data_.release(), capacity_ + kSlackBytes)));
   LG_CHECK(data_ != nullptr);
 }
@@ -353,6 +362,12 @@ Status Column::EndStruct() {
   }
   ++length_;
   return {};
+}
+
+void Column::Reserve(int64_t times) {
+  values_.Reserve(times);
+  offsets_.Reserve(times);
+  for (Column& child : children_) child.Reserve(times);
 }
 
 void Column::Truncate(int64_t length) {

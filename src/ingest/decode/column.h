@@ -26,14 +26,15 @@ class Bytes {
     std::memcpy(Extend(bytes.size()), bytes.data(), bytes.size());
   }
 
-  // Faster for short text. Requires that kSlackBytes may be read from its start.
+  // Faster for short text. Requires that kSlackBytes may be read beyond its end.
   void AppendPadded(std::string_view bytes) {
     char* target = Extend(bytes.size());
-    if (bytes.size() <= kSlackBytes) {
-      std::memcpy(target, bytes.data(), kSlackBytes);
-    } else {
+    if (bytes.size() > 8 * kSlackBytes) {
       std::memcpy(target, bytes.data(), bytes.size());
+      return;
     }
+    for (size_t at = 0; at < bytes.size(); at += kSlackBytes)
+      std::memcpy(target + at, bytes.data() + at, kSlackBytes);
   }
 
   template <typename T>
@@ -47,6 +48,8 @@ class Bytes {
     return data_.get() + std::exchange(size_, size_ + count);
   }
 
+  // Makes room for `times` as much as it holds.
+  void Reserve(size_t times);
   void Truncate(size_t size) { size_ = size; }
 
   size_t size() const { return size_; }
@@ -60,6 +63,7 @@ class Bytes {
   class Owner;
 
   void Grow(size_t count);
+  void Reallocate(size_t capacity);
 
   std::unique_ptr<char, Free> data_;
   size_t size_ = 0;
@@ -137,6 +141,8 @@ class Column {
   // For a map's keys: one that occurs twice from row `first` on, if they are primitive.
   std::optional<std::string> FindRepeat(int64_t first) const;
 
+  // Makes room for `times` as many values as it holds.
+  void Reserve(int64_t times);
   // Drops the values from `length` on, with any that is unfinished.
   void Truncate(int64_t length);
 

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "ingest/decode/json_rows.h"
+#include "ingest/decode/json_values.h"
 #include "ingest/decode/json_walker.h"
 #include "ingest/decode/limits.h"
 #include "ingest/decode/scalars.h"
@@ -17,11 +18,71 @@ std::unexpected<Error> RepeatedKey(std::string_view path) {
       Excerpt(path));
 }
 
+// After these, columns make room for as many more as the chunk seems to hold.
+constexpr int64_t kSampleRows = 16;
+
+// Requires a token.
+bool Unquote(std::string_view& token) {
+  if (token.front() != '"' || token.back() != '"') return false;
+  token = {token.begin() + 1, token.end() - 1};
+  return true;
+}
+
+// Declines all but the commonest values.
+[[gnu::always_inline]] inline bool AppendPlain(Column& column, std::string_view token) {
+  const TypeId type = column.node().type.id;
+  if (Unquote(token)) {
+    if (type == TypeId::kString) {
+      column.AppendPaddedString(token);
+      return true;
+    }
+    ShortTimestamp timestamp;
+    if ((type != TypeId::kTimestamp && type != TypeId::kTimestampTz) ||
+        !ScanShortTimestamp(token, timestamp))
+      return false;
+    column.AppendStored(timestamp.micros);
+    return true;
+  }
+  if (type == TypeId::kBoolean && (token == "true" || token == "false")) {
+    column.AppendStored(token == "true");
+    return true;
+  }
+  ShortNumber number;
+  if (!ScanShortNumber(token, number)) return false;
+  if (type == TypeId::kDouble) {
+    column.AppendStored(number.ToDouble());
+  } else if (type == TypeId::kLong && number.decimals == 0) {
+    column.AppendStored(number.ToInteger());
+  } else if (type == TypeId::kInt && number.decimals == 0 && number.digits <= INT32_MAX) {
+    column.AppendStored(static_cast<int32_t>(number.ToInteger()));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// Whether the value plainly adds nothing to what the field has shown.
+[[gnu::always_inline]] inline bool IsNothingNew(const Shape& field, std::string_view token) {
+  const auto has = [&](uint32_t kind) { return (field.kinds & kind) != 0; };
+  if (Unquote(token)) {
+    ShortTimestamp timestamp;
+    return has(Shape::kText) || (ScanShortTimestamp(token, timestamp) &&
+                                 has(timestamp.is_utc ? Shape::kTimestampTz : Shape::kTimestamp));
+  }
+  ShortNumber number;
+  return ScanShortNumber(token, number) &&
+         has(number.decimals == 0 ? Shape::kInteger : Shape::kFraction);
+}
+
 class Decoder final : public JsonWalker {
  public:
   using JsonWalker::JsonWalker;
 
-  Result<bool> ReadRow(Column& rows, int64_t max_bytes) {
+  Result<bool> ReadRow(Column& rows, int64_t max_bytes, const Chunk& chunk) {
+    if (progress_.rows == kSampleRows && !chunk.is_lifted) {
+      rows.Reserve(
+          std::min<int64_t>(chunk.text.size() / tokens_.offset() + 1, max_bytes / used_bytes_));
+    }
     row_bytes_ = 0;
     LG_TRY(Charge(rows));
     LG_TRY(ReadStruct(rows, 0));
@@ -30,37 +91,7 @@ class Decoder final : public JsonWalker {
   }
 
  private:
-  [[gnu::always_inline]] Status ReadValue(Column& column, int depth) {
-    const char first = tokens_.Peek();
-    const TypeId type = column.node().type.id;
-    if (first == '"') {
-      std::string_view text;
-      if (!tokens_.TakeString(text)) return BadEscape();
-      if (type != TypeId::kString) return column.AppendText(text, Spelling::kString);
-      column.AppendPaddedString(text);
-      return {};
-    }
-    if (first != '\0' && TakeShortNumber(column, type)) return {};
-    return ReadOther(column, depth);
-  }
-
-  [[gnu::always_inline]] bool TakeShortNumber(Column& column, TypeId type) {
-    ShortNumber number;
-    if (!ScanShortNumber(tokens_.PeekToken(), number)) return false;
-    if (type == TypeId::kDouble) {
-      column.AppendStored(number.ToDouble());
-    } else if (type == TypeId::kLong && number.decimals == 0) {
-      column.AppendStored(number.ToInteger());
-    } else if (type == TypeId::kInt && number.decimals == 0 && number.digits <= INT32_MAX) {
-      column.AppendStored(static_cast<int32_t>(number.ToInteger()));
-    } else {
-      return false;
-    }
-    tokens_.Take();
-    return true;
-  }
-
-  [[gnu::noinline]] Status ReadOther(Column& column, int depth) {
+  Status ReadValue(Column& column, int depth) {
     const char first = tokens_.Peek();
     if (first == '{' || first == '[') return ReadNested(column, first == '{', depth);
     JsonScalar scalar;
@@ -83,14 +114,21 @@ class Decoder final : public JsonWalker {
     Column* next = children.data();  // Fields mostly come in the order of the schema.
     size_t filled = 0;
     LG_TRY(Members([&]() -> Status {
-      if (next == end || !tokens_.SkipKey(next->node().key)) [[unlikely]] {
-        std::string_view name;
-        LG_TRY(TakeName(name));
-        if (next == end || next->node().name != name) {
-          const int found = column.node().Find(name);
-          if (found < 0) return SkipUnknown(column, std::string(name), depth + 1);
-          next = &children[found];
-        }
+      const size_t plain = tokens_.TakePlainMembers(
+          std::span(next, end),
+          [](const Column& child) -> const PaddedKey& { return child.node().key; },
+          [row = column.length()](Column& child, std::string_view token) {
+            return child.length() == row && AppendPlain(child, token);
+          });
+      next += plain;
+      filled += plain;
+      if (plain > 0) return {};
+      std::string_view name;
+      LG_TRY(TakeName(name));
+      if (next == end || next->node().name != name) {
+        const int found = column.node().Find(name);
+        if (found < 0) return SkipUnknown(column, std::string(name), depth + 1);
+        next = &children[found];
       }
       Column& child = *next++;
       if (child.length() > column.length()) [[unlikely]]
@@ -184,20 +222,28 @@ class Observer final : public JsonWalker {
     const int64_t object = ++objects_;
     const bool is_all_new = known == nullptr || known->children.empty();
     return Members([&]() -> Status {
+      if (is_all_new) {
+        const size_t plain = tokens_.TakePlainMembers(
+            std::span(shape.children).subspan(next),
+            [](const Shape& field) -> const PaddedKey& { return field.key; },
+            [object](Shape& field, std::string_view token) {
+              return IsNothingNew(field, token) &&
+                     std::exchange(field.last_object, object) != object;
+            });
+        next += plain;
+        if (plain > 0) return {};
+      }
       const Node* child = nullptr;
-      if (!is_all_new || next >= shape.children.size() ||
-          !tokens_.SkipKey(shape.children[next].key)) {
-        std::string_view name;
-        LG_TRY(TakeName(name));
-        if (const int found = is_all_new ? -1 : known->Find(name); found >= 0) {
-          child = &known->children[found];
-          if (!child->type.is_nested()) return Pass(depth + 1);
-          name = child->name;
-        }
-        if (next >= shape.children.size() || shape.children[next].name != name) {
-          const Shape* field = LG_TRY(shape.Child(name, fields_));
-          next = field - shape.children.data();
-        }
+      std::string_view name;
+      LG_TRY(TakeName(name));
+      if (const int found = is_all_new ? -1 : known->Find(name); found >= 0) {
+        child = &known->children[found];
+        if (!child->type.is_nested()) return Pass(depth + 1);
+        name = child->name;
+      }
+      if (next >= shape.children.size() || shape.children[next].name != name) {
+        const Shape* found = LG_TRY(shape.Child(name, fields_));
+        next = found - shape.children.data();
       }
       Shape& field = shape.children[next++];
       if (std::exchange(field.last_object, object) == object) return RepeatedKey(field.path);
@@ -249,7 +295,8 @@ class JsonFormat final : public TextFormat {
   Status Decode(const Chunk& chunk, int64_t max_bytes, Column& rows,
                 Progress& progress) const override {
     Decoder decoder(progress);
-    return decoder.Rows(chunk, LayoutOf(chunk), [&] { return decoder.ReadRow(rows, max_bytes); });
+    return decoder.Rows(chunk, LayoutOf(chunk),
+                        [&] { return decoder.ReadRow(rows, max_bytes, chunk); });
   }
 
   Status Observe(const Chunk& chunk, const Node& known, Shape& shape,

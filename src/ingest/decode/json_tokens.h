@@ -2,11 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "base/result.h"
-#include "ingest/decode/padded_key.h"
 
 namespace lakegate::ingest {
 
@@ -36,11 +36,27 @@ class JsonTokens {
     return true;
   }
 
-  // Passes over a member's name and colon if the name, with its quotes, is spelt as in `key`.
-  bool SkipKey(const PaddedKey& key) {
-    if (!key.Starts(text_ + *next_) || text_[next_[1]] != ':') return false;
-    next_ += 2;
-    return true;
+  // Offers the next members to `fields` in order, for as long as the name is the field's key, the
+  // value is one token with no escape, and `take(field, token)` accepts it. The token may end in
+  // spaces. Stops after the value of the last one taken, and gives their number.
+  template <typename Field, typename Key, typename Take>
+  [[gnu::always_inline]] size_t TakePlainMembers(std::span<Field> fields, Key key, Take take) {
+    // Copies stay in registers, where members would be read again after each store of a byte.
+    const char* const text = text_;
+    const char* const backslash = backslash_;
+    const uint32_t* next = next_;
+    size_t taken = 0;
+    for (Field& field : fields) {
+      if (!key(field).Starts(text + next[0]) || text[next[1]] != ':' || text[next[2]] == '\0')
+        break;
+      const std::string_view token(text + next[2], text + next[3]);
+      if (token.end() > backslash || !take(field, token)) break;
+      ++taken;
+      next += 4;
+      if (*token.end() != ',') break;
+    }
+    if (taken > 0) next_ = next - 1;
+    return taken;
   }
 
   // The next token as written. Requires that there is one.

@@ -15,7 +15,5 @@ inline constexpr int kMaxNestingDepth = 30;
 // Fields at all depths together.
 inline constexpr int kMaxColumns = 2000;
 inline constexpr size_t kMaxNameBytes = 255;
-// What is set aside of one body for a second pass.
-inline constexpr int64_t kMaxSpoolBytes = 64 * kGiB;
 
 }  // namespace lakegate::ingest

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,45 +19,6 @@ struct Numeral {
   bool is_integer = true;  // Spelt without point or exponent.
 };
 std::optional<Numeral> ScanNumeral(std::string_view text, bool lenient);
-
-// Most numbers of JSON: up to 15 digits with no exponent, which one division makes the nearest
-// double.
-struct ShortNumber {
-  static constexpr size_t kMaxDigits = 15;
-
-  int64_t ToInteger() const { return negative ? -digits : digits; }
-  double ToDouble() const {
-    static constexpr std::array<double, kMaxDigits> kPowers = {
-        1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
-    const double size = static_cast<double>(digits) / kPowers[decimals];
-    return negative ? -size : size;
-  }
-
-  bool negative = false;
-  int64_t digits = 0;
-  size_t decimals = 0;
-};
-
-inline bool ScanShortNumber(std::string_view text, ShortNumber& number) {
-  const bool negative = text.starts_with('-');
-  text.remove_prefix(negative ? 1 : 0);
-  if (text.size() > ShortNumber::kMaxDigits) return false;
-  int64_t digits = 0;
-  size_t i = 0;
-  const auto take_digits = [&] {
-    for (; i < text.size() && text[i] >= '0' && text[i] <= '9'; ++i)
-      digits = digits * 10 + (text[i] - '0');
-  };
-  take_digits();
-  const size_t whole = i;
-  if (whole == 0 || (whole > 1 && text[0] == '0')) return false;
-  if (whole + 1 < text.size() && text[whole] == '.') {
-    ++i;
-    take_digits();
-  }
-  number = {negative, digits, i == whole ? 0 : i - whole - 1};
-  return i == text.size();
-}
 
 // The unscaled value, in at most `precision` digits.
 std::optional<iceberg::Int128> ParseScaled(std::string_view text, int precision, int scale);

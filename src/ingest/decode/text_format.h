@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -33,9 +34,15 @@ struct Chunk {
 };
 
 inline int64_t CountLines(std::string_view text, char line_end) {
+  // A fixed count of bytes, summed in one byte, is what the compiler turns into vector code.
+  constexpr size_t kBlockBytes = 240;
   int64_t lines = 0;
-  for (size_t at = text.find(line_end); at != text.npos; at = text.find(line_end, at + 1)) ++lines;
-  return lines;
+  for (; text.size() >= kBlockBytes; text.remove_prefix(kBlockBytes)) {
+    uint8_t count = 0;
+    for (size_t i = 0; i < kBlockBytes; ++i) count += text[i] == line_end;
+    lines += count;
+  }
+  return lines + std::ranges::count(text, line_end);
 }
 
 // How far a pass over a chunk got.

@@ -76,6 +76,8 @@ MISFITS = [
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with Server(tmp_path_factory.mktemp("server")) as running:
+        # Declared, since a fraction would widen an inferred column.
+        running.cli("create", "db.t", "id long, name string, day date")
         running.post_rows("db.t", [{"id": 1, "name": "a", "day": "2026-01-31"}], wait="visible")
         yield running
 

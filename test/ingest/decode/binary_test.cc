@@ -160,6 +160,26 @@ TEST_F(DecodeTest, RefusesSchemasTooDeepOrLargeToBuild) {
   ExpectResult(Table(Ok(out->Finish())->ToString()), "error: the body is not valid Arrow IPC");
 }
 
+TEST_F(DecodeTest, RefusesAnArrowSchemaWhoseFieldsShareOneHugeName) {
+  arrow::FieldVector fields(100, field("a", arrow::int32()));
+  fields[0] = field(std::string(kMiB, 'a'), arrow::int32());
+  std::string body =
+      Serialize(Ok(arrow::RecordBatch::MakeEmpty(arrow::schema(fields))), Form::kStream);
+  // The vector of fields is their count and then, for each, the distance to it.
+  auto* words = reinterpret_cast<uint32_t*>(body.data());
+  uint32_t* distances = std::find(words, words + 100, 100U) + 1;
+  for (uint32_t i = 1; i < 100; ++i) distances[i] = distances[0] - 4 * i;
+  ExpectResult(Table(body), "error: the Arrow schema and its metadata take more than 8 MiB");
+}
+
+TEST_F(DecodeTest, RefusesArrowTextThatSplitsACharacter) {
+  const auto array = std::make_shared<arrow::StringArray>(
+      2, arrow::Buffer::FromVector(std::vector<int32_t>{0, 1, 2}), arrow::Buffer::FromString("é"));
+  const auto batch =
+      arrow::RecordBatch::Make(arrow::schema({field("a", arrow::utf8())}), 2, {array});
+  EXPECT_THAT(Table(Serialize(batch, Form::kStream)), testing::HasSubstr("UTF8"));
+}
+
 TEST_F(DecodeTest, RefusesTruncatedArrowAndParquetAndSurvivesDamage) {
   std::mt19937 random(1);
   for (const Form form : kForms) {
@@ -207,6 +227,10 @@ TEST(Decompress, ReadsFramesAndRefusesDamageAndExcess) {
                         ErrorKind::kInvalid, "truncated"));
     EXPECT_TRUE(Refused(Inflate(packed + "junk junk", name, kGiB), ErrorKind::kInvalid, name));
     EXPECT_TRUE(Refused(Inflate(packed, name, kKiB), ErrorKind::kTooLarge, "1 KiB"));
+    MemoryBudget memory(100 * kKiB);
+    StringSource source(packed);
+    const auto charged = Must(ingest::Decompress(source, name, kGiB, &memory));
+    EXPECT_EQ(ReadAll(*charged, kGiB).has_value(), kind == arrow::Compression::GZIP);
   }
   EXPECT_EQ(Must(Inflate("abc", "", 3)), "abc");
   EXPECT_TRUE(Refused(Inflate("abc", "br", 3), ErrorKind::kUnsupportedMedia, "gzip or zstd"));

@@ -16,7 +16,7 @@ class DecodeTest : public testing::Test {
   };
 
   Result<std::unique_ptr<ingest::BodyReader>> Open(ByteSource& source) {
-    return ingest::BodyReader::Open(source, format_, {cpu_, memory_, spool_.path()});
+    return ingest::BodyReader::Open(source, format_, {cpu_, memory_, spool_.path()}, policy_);
   }
 
   // As the gateway does it. Rows from before a new field showed keep the old schema.
@@ -80,6 +80,7 @@ class DecodeTest : public testing::Test {
   void TearDown() override { EXPECT_EQ(memory_.used_bytes(), 0); }
 
   ingest::BodyFormat format_;
+  ingest::RowPolicy policy_;
   ThreadPool cpu_{"test", 2};
   MemoryBudget memory_{64 * kMiB};
   TempDir spool_;

@@ -1,7 +1,9 @@
 #include <random>
 
 #include "ingest/decode/decoding.h"
+#include "ingest/decode/json_values.h"
 #include "ingest/decode/limits.h"
+#include "ingest/decode/scalars.h"
 
 namespace lakegate::rows {
 namespace {
@@ -58,13 +60,13 @@ TEST_F(DecodeTest, ReadsJsonInEveryLayoutAndNamesWhatIsWrong) {
       {"[{\"a\":1},", "error: line 1 (row 2): malformed JSON: expected a row"},
       {"[{\"a\":1}",
        "error: line 1 (row 2): malformed JSON: expected ',' or ']', but the text ends"},
-      {"[{\"a\":1}][]", "error: line 1 (row 2): malformed JSON: expected nothing after"},
+      {"[{\"a\":1}]{}", "error: line 1 (row 2): malformed JSON: expected nothing after"},
       {"{\"a\":007}", "error: line 1: malformed JSON: expected a value, found 007"},
       {"{\"a\":1,}", "error: line 1: malformed JSON: expected a field name"},
       {R"({"a":"\ud800"})", "error: line 1: malformed JSON: a string has an invalid escape"},
       {"{\"a\":1}\n{\"a\":\"\xE9\"}", "error: line 2: the bytes \"\\xe9\" are not valid UTF-8"},
       {R"({"a":1,"\u0061":2})", "error: line 1: duplicate key \"a\""},
-      {R"({"a":1,"A":2})", "error: the columns \"a\" and \"A\" would differ only in letter case"},
+      {R"({"a":1,"A":2})", "error: line 1: duplicate key \"a\" in one object (letter case"},
       {R"({"a":{"b":1},"a.b":2})",
        "error: the columns \"a.b\" and \"a.b\" would differ only in nest"},
       {"{\"a\":1}\n{\"a\":{}}", "error: line 2: field \"a\" holds both plain values and objects"},
@@ -98,15 +100,16 @@ TEST_F(DecodeTest, ReadsCsvAsPeopleSaveIt) {
        "('081109' '0E0' 'NA' '+4930' true)('1' '00M' '1' '1' false)"},
       {",d,none\n0,2012-01-01,\n", "_c0:long d:date (0 2012-01-01)"},
       {"a,b\n1,2\n\n3\n", "error: line 4: expected 2 fields as in the header, found 1"},
-      {"Report\na,b\n1,2\n", "error: line 2: expected 1 fields as in the header, found 2"},
-      {"Report,\na,b\n1,2\n", "error: line 2: expected 1 fields as in the header, found 2"},
+      {"Report\nn,s\n1.5,é\n2,b", clean},
+      {"Report\na,b\nx,y\n", "error: line 2: expected 1 fields as in the header, found 2"},
       {"a,b\n1,\"x\n", "error: line 2: malformed CSV: the quote before x"},
       {"a,b\n1,\"x\"y\n", "error: line 2: malformed CSV: text follows the closing quote"},
       {"a,b\n1,\xE9\n", "error: line 2: the bytes \"\\xe9\" are not valid UTF-8"},
       {"a,b\n1,2\na,b\n", "error: line 3: the header appears again"},
       {"a,A\n1,2\n", "error: duplicate column \"A\""},
       {"1,2\n3,4\n", "error: the first line holds values"},
-      {"a;b\n1,234;x\n", "error: the comma in \"1,234\" may mark decimals or thousands"}};
+      {"a;b\n1,234;x\n",
+       "error: column \"a\": the comma in \"1,234\" may mark decimals or thousands"}};
   for (const auto& [body, expected] : cases) ExpectResult(Table(body), expected);
   EXPECT_EQ(Rows("S,N\nx,1\n", {Col("n", "int"), Col("s", "string")}), "(1 'x')");
 
@@ -118,13 +121,14 @@ TEST_F(DecodeTest, ReadsCsvAsPeopleSaveIt) {
 
 TEST_F(DecodeTest, OnlyNumericColumnsDecideTheDecimalMark) {
   const std::vector<Field> fields = {Col("s", "string"), Col("n", "double")};
-  ExpectResult(Rows("s\tn\n1,2\t1,234\n", fields), "error: the comma in \"1,234\"");
+  EXPECT_THAT(Rows("s\tn\n1,2\t1,234\n", fields), HasSubstr("decimals or thousands"));
   EXPECT_EQ(Rows("s\tn\n1,2\t1.5\n", fields), "('1,2' 1.5)");
-  const Cases cases = {{"a\tb\n1,10\t3.25\n", "error: both \"3.25\" and \"1,10\" may be numbers"},
-                       {"a\tb\n1,10\t3.25\nx\t1\n", "a:string b:double ('1,10' 3.25)('x' 1)"},
-                       {"a;b\n1.234;x\n12.500;x\n999;x\n", "error: the point in \"12.500\""},
-                       {"a;b\n1.125;x\n2.5;x\n", "a:double b:string (1.125 'x')(2.5 'x')"},
-                       {"a\tb\n1.125\tx\n", "a:double b:string (1.125 'x')"}};
+  const Cases cases = {
+      {"a\tb\n1,10\t3.25\n", "error: column \"a\": \"1,10\" has another decimal mark"},
+      {"a\tb\n1,10\t3.25\nx\t1\n", "a:string b:double ('1,10' 3.25)('x' 1)"},
+      {"a;b\n1.234;x\n12.500;x\n999;x\n", "error: column \"a\": the point in \"1.234\""},
+      {"a;b\n1.125;x\n2.5;x\n", "a:double b:string (1.125 'x')(2.5 'x')"},
+      {"a\tb\n1.125\tx\n", "a:double b:string (1.125 'x')"}};
   for (const auto& [body, expected] : cases) ExpectResult(Table(body), expected);
   format_.options = {{"decimal", "point"}};
   EXPECT_EQ(Table("a\tb\n1,10\t3.25\n"), "a:string b:double ('1,10' 3.25)");
@@ -159,6 +163,8 @@ TEST_F(DecodeTest, FillsEveryPrimitiveFromJsonAndCsvOrRefuses) {
       {"long", "10.5", ""},
       {"long", R"("007")", ""},
       {"long", "9223372036854775808", ""},
+      {"double", "0.1234567890123", "0.1234567890123"},
+      {"double", "-0", "-0"},
       {"float", "0.25", "0.25"},
       {"float", "16777217", ""},
       {"float", "1e39", ""},
@@ -172,6 +178,9 @@ TEST_F(DecodeTest, FillsEveryPrimitiveFromJsonAndCsvOrRefuses) {
       {"date", R"("2024-02-29T00:00:01")", ""},
       {"date", R"("03/04/2026")", ""},
       {"time", R"("23:59:59.999999")", "23:59:59.999999"},
+      {"time", R"("12:05 AM")", "00:05:00"},
+      {"time", R"("13:05 PM")", ""},
+      {"timestamptz", R"("31/Jan/2026:13:45:00 +0100")", "2026-01-31T12:45:00+00:00"},
       {"time", R"("24:00:00")", ""},
       {"timestamp", R"("1969-12-31T23:59:59.999999")", "1969-12-31T23:59:59.999999"},
       {"timestamp", R"("2026-01-31T00:00:00+01:00")", ""},
@@ -209,7 +218,7 @@ TEST_F(DecodeTest, FillsNestedColumnsAndAddsFieldsAtAnyDepth) {
       {R"({"s":{}})", "error: line 1: column \"s.x\" is required"},
       {R"({"s":[1]})", "error: line 1: column \"s\": expected struct"},
       {R"({"m":{"1":null,"1":null}})", "error: line 1: duplicate key \"1\" in map \"m\""},
-      {R"({"S":1})", "error: the columns \"s\" and \"S\""}};
+      {R"({"S":{"X":1}})", "((1) null null)"}};
   for (const auto& [body, expected] : cases) ExpectResult(Rows(body, fields), expected);
 
   Field with_default = Required(Col("d", "int"));
@@ -308,6 +317,36 @@ TEST_F(DecodeTest, TwoHundredSmallRequestsFitInASmallBudget) {
   const auto others = Must(memory_.Reserve(55 * kMiB, 0));
   EXPECT_TRUE(Refused(Decode("{\"a\":\"" + std::string(4 * kMiB, 'x') + "\"}"),
                       ErrorKind::kOverloaded, "memory"));
+}
+
+TEST(JsonValues, ShortFormsAgreeWithTheFullParsers) {
+  std::mt19937 random(1);
+  const auto mutated = [&](std::string text) {
+    constexpr std::string_view kAlphabet = "01234567890123456789-:./ TZe\xB0";
+    for (int i = 0; i < 2; ++i)
+      text[random() % text.size()] = kAlphabet[random() % kAlphabet.size()];
+    return text.substr(0, text.size() - random() % 9);
+  };
+  int taken = 0;
+  for (int round = 0; round < 20'000; ++round) {
+    ingest::ShortTimestamp timestamp;
+    if (const std::string text =
+            mutated(round % 2 == 0 ? "2024-02-29T23:59:59.123456Z" : "0001-12-31 00:00:00.5Z");
+        ScanShortTimestamp(text, timestamp)) {
+      const std::optional<ingest::Moment> moment = ingest::ParseMoment(text);
+      ASSERT_TRUE(moment) << text;
+      EXPECT_EQ(timestamp.micros, moment->days * 86'400'000'000 + moment->time_ns / 1000) << text;
+      EXPECT_EQ(timestamp.is_utc, moment->offset_seconds.has_value()) << text;
+      ++taken;
+    }
+    ingest::ShortNumber number;
+    if (const std::string text = mutated("-1234567.12345678"); ScanShortNumber(text, number)) {
+      EXPECT_TRUE(ingest::ScanNumeral(text, /*lenient=*/false)) << text;
+      EXPECT_EQ(number.ToDouble(), ingest::ParseReal<double>(text)) << text;
+      ++taken;
+    }
+  }
+  EXPECT_GT(taken, 5000);
 }
 
 TEST_F(DecodeTest, DamagedTextIsReadOrRefused) {

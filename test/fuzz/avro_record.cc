@@ -1,0 +1,26 @@
+#include "ingest/kafka/avro_record.h"
+
+#include "avro/decoder.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "fuzz/fuzz.h"
+
+namespace lakegate {
+
+// The input is a schema, a NUL and one value. Both of our readers of schemas get it.
+void Fuzz(std::string_view input) {
+  const std::string text(input.substr(0, input.find('\0')));
+  const std::string_view value = input.substr(std::min(input.size(), text.size() + 1));
+  if (const auto by_id = avro::ParseSchema(text)) avro::Decoder(value).Skip(**by_id);
+
+  const auto by_name = ingest::kafka::AvroSchema::Parse({&text, 1});
+  if (!by_name) return;
+  std::string json;
+  if (!ingest::kafka::AppendAvroAsJson(**by_name, value, json)) {
+    LG_CHECK(json.empty());
+    return;
+  }
+  LG_CHECK(!json.contains('\n') && (!IsUtf8(json) || Json::accept(json)));
+}
+
+}  // namespace lakegate

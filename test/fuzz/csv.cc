@@ -1,0 +1,8 @@
+#include "fuzz/fuzz.h"
+#include "fuzz/text_body.h"
+
+namespace lakegate {
+
+void Fuzz(std::string_view input) { FuzzTextBody(input, "text/csv"); }
+
+}  // namespace lakegate
