@@ -18,6 +18,7 @@ using Slots = std::span<const uint32_t>;
 constexpr std::array<std::pair<int64_t, double>, 3> kMaxDistinctShares = {
     {{16'384, 0.6}, {4096, 0.9}, {512, 0.99}}};
 constexpr double kMaxDistinctShareOfFirstPage = 0.9;
+constexpr size_t kPrefetchSlots = 16;
 
 bool MayIndex(Kind kind) {
   return kind != Kind::kBoolean && kind != Kind::kFixed && kind != Kind::kBigEndian;
@@ -42,7 +43,12 @@ void CopyStrings(const arrow::ArrayData& array, Slots slots, char* out) {
   const auto* offsets = array.GetValues<int32_t>(1);
   const char* text = array.GetValues<char>(2, 0);
   const int32_t last_block = offsets[array.length] - kBlockBytes;
-  for (const uint32_t slot : slots) {
+  for (size_t i = 0; i < slots.size(); ++i) {
+    // The processor cannot foresee which rows a partition has.
+    const char* ahead = text + offsets[slots[std::min(i + kPrefetchSlots, slots.size() - 1)]];
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(ahead + kBlockBytes - 1);
+    const uint32_t slot = slots[i];
     const int32_t start = offsets[slot];
     const int32_t length = offsets[slot + 1] - start;
     std::memcpy(out, &length, sizeof length);
