@@ -1,5 +1,6 @@
 #include "ingest/decode/chunk_decoder.h"
 
+#include <arrow/array/data.h>
 #include <arrow/record_batch.h>
 
 #include "base/units.h"

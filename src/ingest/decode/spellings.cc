@@ -142,7 +142,8 @@ std::optional<DateParts> SplitDate(std::string_view text) {
   DateParts date;
   std::array<std::string_view, 3> separators;
   for (size_t i = 0; i < date.parts.size(); ++i) {
-    if (i > 0 && (separators[i] = TakeAny(text, "/-., ")).empty()) return std::nullopt;
+    if (i > 0) separators[i] = TakeAny(text, "/-., ");
+    if (i > 0 && separators[i].empty()) return std::nullopt;
     if (const int month = TakeName(text, kMonths); month != 0) {
       date.parts[i] = {month, 0};
       date.has_name = true;
