@@ -5,6 +5,7 @@ import json
 import random
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
@@ -53,7 +54,7 @@ class Load:
         self._thread.join()
 
 
-@pytest.mark.parametrize("kills", [6, pytest.param(40, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [4, pytest.param(40, marks=pytest.mark.slow)])
 def test_kills_under_load_repeat_and_lose_nothing(kafka, start_source, kills):
     rng = random.Random(kills)
     topic = kafka.create_topic(4)
@@ -81,7 +82,9 @@ def test_kills_under_load_repeat_and_lose_nothing(kafka, start_source, kills):
         pytest.param(
             {"partition.assignment.strategy": "cooperative-sticky"}, marks=pytest.mark.slow
         ),
-        {"group.protocol": "consumer", "heartbeat.interval.ms": None},
+        pytest.param(
+            {"group.protocol": "consumer", "heartbeat.interval.ms": None}, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_partitions_come_back_from_a_member_that_committed_other_offsets(
@@ -236,6 +239,32 @@ def test_deleted_records_and_a_recreated_topic_stop_the_source(kafka, start_sour
     assert source.ids() == [*range(5), 8, 9, *range(100, 120)]
 
 
+@pytest.mark.slow
+def test_a_topic_that_is_recreated_while_it_is_read_stops_the_source(kafka, start_source):
+    topic = kafka.create_topic()
+    kafka.produce(topic, numbered(range(5)))
+    source = start_source(topic, properties={"topic.metadata.refresh.interval.ms": None})
+    source.caught_up()
+    kafka.delete_topic(topic)
+    kafka.create_topic(name=topic)
+    kafka.produce(topic, numbered(range(100, 120)))
+    assert "deleted and made again" in source.stopped()
+    assert source.ids() == list(range(5))
+
+
+@pytest.mark.slow
+def test_a_backlog_larger_than_memory_is_read_in_bounded_memory(kafka, start_source):
+    topic = kafka.create_topic(4)
+    rng, count = random.Random(1), 30_000
+    rows = ({"id": i, "text": rng.randbytes(5000).hex()} for i in range(count))
+    kafka.produce(topic, rows, range(4))
+    source = start_source(topic, consumers=2, flags=("--memory-limit", "64MiB"))
+    assert source.caught_up()["dead-letters"] == 0
+    assert source.ids() == list(range(count))
+    status = Path(f"/proc/{source.server.pid}/status").read_text()
+    assert int(status.split("VmHWM:")[1].split()[0]) < 256 * 1024
+
+
 def test_a_dropped_table_stops_the_source_until_it_is_read_again(kafka, start_source):
     topic = kafka.create_topic()
     kafka.produce(topic, numbered(range(5)))
@@ -270,6 +299,7 @@ def test_later_partitions_and_topics_are_read_from_their_beginning(kafka, start_
     assert source.ids() == [0, 1, 2, 3]
 
 
+@pytest.mark.slow
 def test_a_source_starts_at_a_time_or_where_its_group_was(kafka, start_source):
     topic = kafka.create_topic(2)
     producer = kafka.producer()

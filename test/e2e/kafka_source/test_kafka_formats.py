@@ -13,7 +13,7 @@ def record(name="Row", /, **fields):
     return {"type": "record", "name": name, "fields": listed}
 
 
-def logical(kind, name, **more):
+def logical(kind, name, /, **more):
     return {"type": kind, "logicalType": name, **more}
 
 
