@@ -51,7 +51,7 @@ Result<Prepared> Gateway::Decode(const catalog::TableName& name, TablePtr table,
   const std::string encoded = LG_TRY(EncodeDeadLetters(letters, source, env_.clock.NowMs()));
   letters.clear();
   StringSource bytes(encoded);
-  HashingSource hashed(bytes);
+  HashingSource hashed(bytes, /*hashes=*/false);
   const catalog::TableName letters_name = DeadLetterTableOf(name);
   prepared.letters_ =
       LG_TRY(WithContext(Upload(*this, letters_name, hashed, false)
@@ -109,10 +109,23 @@ Result<std::optional<Acknowledgement>> Gateway::AnswerResend(int64_t table_id, c
 
 Result<Acknowledgement> Gateway::Ingest(const catalog::TableName& name, ByteSource& body,
                                         const BodyFormat& format, Terms terms, Source source) {
-  TablePtr table = LG_TRY(Find(name));
-  HashingSource hashed(body);
-  if (const auto again = LG_TRY(AnswerResend(table ? table->id : 0, terms.sender, hashed)))
-    return *again;
+  // One transaction for both, since a small request is little more than its round trips.
+  std::optional<state::Entry> entry;
+  const bool is_resend = LG_TRY(env_.database.Read([&](state::Sql& sql) -> Result<bool> {
+    Result<state::Entry> found = catalog::Find(sql, name, catalog::Kind::kTable);
+    entry.reset();
+    if (!FailedWith(found, ErrorKind::kNoSuchTable)) entry = LG_TRY(std::move(found));
+    return IsResend(sql, entry ? entry->id : 0, terms.sender);
+  }));
+  HashingSource hashed(body, !terms.sender.producer.empty());
+  if (is_resend) {
+    if (const auto again = LG_TRY(AnswerResend(entry ? entry->id : 0, terms.sender, hashed)))
+      return *again;
+  }
+  Result<TablePtr> loaded = entry ? committer_.Load(*entry) : TablePtr();
+  // The entry's metadata file may have been replaced and deleted since.
+  TablePtr table =
+      LG_TRY(FailedWith(loaded, ErrorKind::kNotFound) ? Find(name) : std::move(loaded));
   Prepared prepared = LG_TRY(Decode(name, std::move(table), hashed, format, std::move(source)));
   return Accept({&prepared, 1}, std::move(terms));
 }

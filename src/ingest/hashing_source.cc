@@ -10,8 +10,8 @@ struct HashingSource::State {
   XXH3_state_t hash{};
 };
 
-HashingSource::HashingSource(ByteSource& source)
-    : state_(std::make_unique<State>()), source_(source) {
+HashingSource::HashingSource(ByteSource& source, bool hashes)
+    : state_(std::make_unique<State>()), source_(source), hashes_(hashes) {
   XXH3_128bits_reset(&state_->hash);
 }
 
@@ -20,7 +20,7 @@ HashingSource::~HashingSource() = default;
 Result<size_t> HashingSource::Read(std::span<char> buffer) {
   if (ended_) return 0;
   const size_t count = LG_TRY(source_.Read(buffer));
-  XXH3_128bits_update(&state_->hash, buffer.data(), count);
+  if (hashes_) XXH3_128bits_update(&state_->hash, buffer.data(), count);
   ended_ = count == 0;
   return count;
 }

@@ -10,7 +10,8 @@ namespace lakegate::ingest {
 // Hashes a body as it is read, so that a resend can be told from a number that is used again.
 class HashingSource final : public ByteSource {
  public:
-  explicit HashingSource(ByteSource& source);
+  // Without `hashes` it only passes the bytes on, and every body gets the same hash.
+  explicit HashingSource(ByteSource& source, bool hashes = true);
   ~HashingSource() override;
 
   Result<size_t> Read(std::span<char> buffer) override;
@@ -23,6 +24,7 @@ class HashingSource final : public ByteSource {
 
   const std::unique_ptr<State> state_;
   ByteSource& source_;
+  const bool hashes_;
   bool ended_ = false;
 };
 

@@ -211,7 +211,9 @@ Status Upload::ReadWithoutTable() {
       untyped.empty() ? "the body has no rows with columns"
                       : "no value shows the type of " + Excerpt(Join(untyped, ", "), 300));
   const auto refuse = [&](const auto&) -> Status { return Invalid("{}", why_no_table_); };
-  return keeps_dead_letters_ ? ReadRest({}, refuse) : refuse(nullptr);
+  if (!keeps_dead_letters_) return refuse(nullptr);
+  // Rows are checked only if they have a column. It stays null, since no row has a value.
+  return ReadRest({.fields = {{1, "none", {iceberg::TypeId::kString}}}}, refuse);
 }
 
 Status Upload::CheckMayAdd(const iceberg::Schema& wanted) const {
