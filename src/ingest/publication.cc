@@ -113,8 +113,8 @@ class Appending final : public Reading {
   Appending(const PublishResources& resources, std::span<const state::Ticket> tickets)
       : Reading(resources, tickets), job_(env_, resources.cpu, resources.memory_bytes) {}
 
-  Status Write(commit::TablePtr table) {
-    table_ = std::move(table);
+  Status Write(const commit::TablePtr& table) {
+    table_ = table;
     LG_TRY(ReadAll());
     if (writer_) files_.append_range(LG_TRY(job_.Finish(*writer_)));
     writer_.reset();
@@ -225,11 +225,11 @@ class Merging final : public Reading {
 
 template <typename Kind>
 Result<std::unique_ptr<Publication>> WriteAs(const PublishResources& resources,
-                                             commit::TablePtr table,
+                                             const commit::TablePtr& table,
                                              std::span<const state::Ticket> tickets,
                                              const state::Ticket** damaged) {
   auto publication = std::make_unique<Kind>(resources, tickets);
-  Status written = publication->Write(std::move(table));
+  Status written = publication->Write(table);
   if (damaged != nullptr) *damaged = publication->damaged();
   LG_TRY(std::move(written));
   return publication;
@@ -238,11 +238,11 @@ Result<std::unique_ptr<Publication>> WriteAs(const PublishResources& resources,
 }  // namespace
 
 Result<std::unique_ptr<Publication>> Publication::Write(const PublishResources& resources,
-                                                        commit::TablePtr table,
+                                                        const commit::TablePtr& table,
                                                         std::span<const state::Ticket> tickets,
                                                         const state::Ticket** damaged) {
   const auto write = merge::IsKeyed(table->metadata) ? WriteAs<Merging> : WriteAs<Appending>;
-  return write(resources, std::move(table), tickets, damaged);
+  return write(resources, table, tickets, damaged);
 }
 
 Status DeleteStaged(commit::Environment& env, const state::Ticket& ticket) {

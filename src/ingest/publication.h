@@ -26,7 +26,7 @@ class Publication {
   // Reads the tickets' objects in order and writes their rows. The tickets must outlive the result.
   // If an object is lost or damaged, `damaged` is set to its ticket.
   static Result<std::unique_ptr<Publication>> Write(const PublishResources& resources,
-                                                    commit::TablePtr table,
+                                                    const commit::TablePtr& table,
                                                     std::span<const state::Ticket> tickets,
                                                     const state::Ticket** damaged = nullptr);
   virtual ~Publication() = default;

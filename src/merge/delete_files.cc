@@ -2,7 +2,6 @@
 
 #include <arrow/api.h>
 
-#include "datafile/arrow_result.h"
 #include "datafile/arrow_schema.h"
 #include "datafile/arrow_value.h"
 #include "datafile/instant.h"
@@ -12,7 +11,6 @@
 namespace lakegate::merge {
 namespace {
 
-using datafile::FromArrow;
 using iceberg::DataFile;
 
 constexpr int64_t kDeletesPerBatch = 2048;

@@ -338,6 +338,7 @@ Status TableIndex::Confirm(iceberg::ManifestReader& manifests, const iceberg::Sn
     const DataFile& deletes = *by_scope.at(has_lineage_ ? data.path : scan::PartitionOf(data));
     std::erase(file.deleted_by, kUnlanded);
     if (has_lineage_) {
+      for (const DataFile& replaced : file.own_deletes) applied_deletes_.erase(HashOf(replaced));
       file.deleted_by.clear();
       file.own_deletes = {deletes};
     }

@@ -179,6 +179,41 @@ def test_aggregates_stay_at_their_limits_and_round(server):
     assert "a zero" in server.post(T, '{"id": 1, "l": 0, "_change": "-U"}').message
 
 
+def test_a_delete_may_retract_even_before_its_row_arrives(server):
+    create(server, "id long, n long", engine="aggregation", aggregate__n="sum", on_delete="retract")
+    send(server, delete(1, n=3))
+    send(server, {"id": 1, "n": 3}, {"id": 1, "n": 4})
+    assert table(server) == [(1, 4)]
+
+
+def test_a_default_fills_a_new_row_and_overwrites_nothing(server, catalog):
+    catalog.create_namespace("db")
+    fields = [
+        {"id": 1, "name": "id", "type": "long", "required": True},
+        {"id": 2, "name": "plan", "type": "string", "required": True, "write-default": "free"},
+    ]
+    schema = {"type": "struct", "fields": fields, "identifier-field-ids": [1]}
+    properties = {"format-version": "3", "lakegate.merge.engine": "partial-update"}
+    document = {"name": "t", "schema": schema, "properties": properties}
+    server.call("POST", "/v1/namespaces/db/tables", document)
+    send(server, {"id": 1, "plan": "paid"})
+    send(server, {"id": 1}, {"id": 2})
+    assert table(server) == [(1, "paid"), (2, "free")]
+
+
+def test_changes_wait_while_a_file_of_the_table_cannot_be_read(server, catalog):
+    create(server, "id long, n long")
+    send(server, {"id": 1, "n": 1})
+    [task] = catalog.load_table(T).scan().plan_files()
+    path = local_path(task.file.file_path)
+    hidden = path.rename(path.with_suffix(".hidden"))
+    server.restart()
+    server.post(T, '{"id": 1, "n": 2}', query={"wait": "visible"})
+    assert "cannot look up the table's keys" in server.log()
+    hidden.rename(path)
+    assert table(server) == [(1, 2)]
+
+
 def test_a_delete_outranks_late_rows_until_it_is_forgotten(server):
     create(server, "id string, ts timestamptz", sequence_field="ts")
     early, late = "2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"
