@@ -33,7 +33,8 @@ Result<Response> PostEvents(service::Lake& lake, const Request& request,
                 FormatSize(kMaxBodyBytes));
   }
   const auto bytes =
-      LG_TRY(ingest::Decompress(*request.body, request.Header("content-encoding"), kMaxBodyBytes));
+      LG_TRY(ingest::Decompress(*request.body, request.Header("content-encoding"), kMaxBodyBytes,
+                                &lake.gateway().decode_resources().memory));
   const std::string type = AsciiLower(request.Header("content-type"));
   const debezium::Body body{*bytes, type.contains("ndjson") || type.contains("jsonl")};
 

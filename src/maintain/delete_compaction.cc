@@ -61,19 +61,18 @@ class Replacement {
     return {};
   }
 
-  // A data file has one vector at most, and a vector needs its data file.
-  Status CheckAgainst(const commit::Difference& since) const {
-    if (!uses_vectors_) return {};
-    for (const auto* entries : {&since.added, &since.removed}) {
-      for (const ManifestEntry& entry : *entries) {
-        if (!targets_.contains(entry.file.referenced_data_file.value_or(entry.file.path))) continue;
-        return Fail(ErrorKind::kConflict, "{} has changed", entry.file.path);
-      }
-    }
+  // Adds the snapshot, given what has changed since the plan. It may be called again.
+  Status Apply(commit::Draft& draft, const commit::Difference& since, int64_t instant_ms) {
+    commit::FileChanges changes = changes_;
+    if (uses_vectors_) LG_TRY(JoinNewVectors(since, instant_ms, changes));
+    LG_TRY(AddSnapshot(draft, changes));
+    std::set<std::string> unused = written_;
+    for (const ManifestEntry& entry : changes.added) unused.erase(entry.file.path);
+    for (const std::string& uri : unused) draft.Discard(uri);
     return {};
   }
 
-  const commit::FileChanges& changes() const { return changes_; }
+  int64_t new_files() const { return std::ssize(changes_.added); }
 
  private:
   Status Gather(const scan::FileTask& task) {
@@ -98,7 +97,6 @@ class Replacement {
     for (const auto& entry : staying) {
       if (entry->file.is_deletion_vector()) changes_.removed.push_back(entry->file);
     }
-    targets_.insert(path);
     by_partition_[uses_vectors_ ? "" : scan::PartitionOf(task.data.file)].push_back(
         {task.data.file, std::move(rows)});
     return context_.CheckRunning();
@@ -115,12 +113,51 @@ class Replacement {
         rows += deletions[0].rows.cardinality();
         deletions = deletions.subspan(1);
       }
-      for (DataFile& file :
-           LG_TRY(merge::WriteDeleteFiles(context_.env(), table_, instant_ms, targets))) {
-        changes_.added.push_back({.file = std::move(file)});
-      }
+      LG_TRY(AddFiles(targets, instant_ms, changes_));
     }
     return {};
+  }
+
+  Status AddFiles(std::span<const merge::RowsToDelete> targets, int64_t instant_ms,
+                  commit::FileChanges& changes) {
+    for (DataFile& file :
+         LG_TRY(merge::WriteDeleteFiles(context_.env(), table_, instant_ms, targets))) {
+      written_.insert(file.path);
+      changes.added.push_back({.file = std::move(file)});
+    }
+    return {};
+  }
+
+  // A data file has one vector at most, so one that it has gained is replaced as well.
+  Status JoinNewVectors(const commit::Difference& since, int64_t instant_ms,
+                        commit::FileChanges& changes) {
+    std::unordered_map<std::string, Deletion*> ours;
+    for (Deletion& deletion : by_partition_[""]) ours.emplace(deletion.target.path, &deletion);
+    for (const ManifestEntry& entry : since.removed) {
+      if (ours.contains(entry.file.path)) {
+        return Fail(ErrorKind::kConflict, "{} is no longer in the table", entry.file.path);
+      }
+    }
+    std::deque<PositionSet> unions;
+    std::vector<merge::RowsToDelete> targets;
+    std::unordered_set<std::string> paths;
+    std::vector<DataFile> theirs;
+    for (const ManifestEntry& entry : since.added) {
+      const auto own = ours.find(entry.file.SoleTarget().value_or(""));
+      if (own == ours.end() || !entry.file.is_deletion_vector()) continue;
+      const scan::Deletes vector = {std::make_shared<const ManifestEntry>(entry)};
+      unions.push_back(own->second->rows | LG_TRY(loader_.Positions(own->first, vector)));
+      targets.push_back({&own->second->target, &unions.back()});
+      paths.insert(own->first);
+      theirs.push_back(entry.file);
+    }
+    const auto is_overtaken = [&](const DataFile& file) {
+      return file.is_deletion_vector() && paths.contains(file.SoleTarget().value_or(""));
+    };
+    std::erase_if(changes.removed, is_overtaken);
+    std::erase_if(changes.added, [&](const ManifestEntry& e) { return is_overtaken(e.file); });
+    changes.removed.append_range(theirs);
+    return AddFiles(targets, instant_ms, changes);
   }
 
   const Context& context_;
@@ -134,9 +171,16 @@ class Replacement {
                      std::shared_ptr<const scan::DeleteLoader::PositionsByPath>>
       merged_;
   std::map<std::string, std::vector<Deletion>> by_partition_;
-  std::unordered_set<std::string> targets_;
+  std::set<std::string> written_;
   commit::FileChanges changes_;
 };
+
+bool IsRolledBack(const iceberg::TableMetadata& table, int64_t snapshot_id) {
+  const iceberg::SnapshotPtr head = table.current_snapshot();
+  if (head == nullptr) return true;
+  return table.FindSnapshot(snapshot_id) != nullptr &&
+         !std::ranges::contains(table.Ancestry(head->id), snapshot_id, &iceberg::Snapshot::id);
+}
 
 // Fails with kConflict if the head has changed in a way that calls for a new plan.
 Status Replace(const Context& context, const commit::TableVersion& table,
@@ -153,13 +197,16 @@ Status Replace(const Context& context, const commit::TableVersion& table,
     if (draft.table().format_version != table.metadata.format_version) {
       return Fail(ErrorKind::kConflict, "the format version has changed");
     }
-    LG_TRY(replacement.CheckAgainst(LG_TRY(ChangesSince(draft, *snapshot, *list))));
-    LG_TRY(AddSnapshot(draft, replacement.changes()));
+    // Rows that were deleted by position already have been left out.
+    if (IsRolledBack(draft.table(), snapshot->id)) {
+      return Fail(ErrorKind::kConflict, "the table was rolled back");
+    }
+    LG_TRY(replacement.Apply(draft, LG_TRY(ChangesSince(draft, *snapshot, *list)), instant_ms));
     draft.Require(
         [id = table.id, instant_ms](state::Sql& sql) { return EndWriteJob(sql, id, instant_ms); });
     return {};
   }));
-  work.Count("new-files", std::ssize(replacement.changes().added));
+  work.Count("new-files", replacement.new_files());
   return {};
 }
 

@@ -557,14 +557,14 @@ TEST_P(DeleteCompaction, FollowsRowsThatAnEngineCompactsMeanwhile) {
   ExpectNoLeftovers();
 }
 
-TEST_P(DeleteCompaction, RowsThatARollbackRestoresStay) {
-  AppendIds(0, 2);
-  const int64_t whole = Head()->metadata.current_snapshot()->id;
-  Commit("delete", {EqualityDelete(0)});
+TEST_P(DeleteCompaction, ARollbackMeanwhileUndoesOnlyItsOwnCommits) {
+  const DataFile file = AppendIds(0, 3);
+  const int64_t earlier = Commit("delete", {EqualityDelete(0), EqualityDelete(1)});
+  Commit("delete", {PositionDelete(file, {0, 2})});
   DuringConversion(
-      [&] { Edit([&](auto& draft) { commit::MoveBranch(draft.table(), "main", whole); }); });
-  EXPECT_EQ(Run("compact-deletes")["equality-delete-files"], 0);
-  EXPECT_THAT(Read(), SizeIs(2));
+      [&] { Edit([&](auto& draft) { commit::MoveBranch(draft.table(), "main", earlier); }); });
+  EXPECT_EQ(Run("compact-deletes")["equality-delete-files"], 2);
+  EXPECT_THAT(Read(), ElementsAre("2,old"));
   ExpectNoLeftovers();
 }
 

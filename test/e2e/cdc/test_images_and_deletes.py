@@ -44,9 +44,9 @@ def replay(rows, changed):
     return rows
 
 
-def upsert(server, rng, model, count):
+def upsert(server, rng, model, count, keys=60):
     batch = []
-    for key in (rng.randrange(60) for _ in range(count)):
+    for key in (rng.randrange(keys) for _ in range(count)):
         model[key] = {"id": key, "part": rng.randrange(2), "n": rng.randrange(3)}
         batch.append(model.pop(key) | {"_change": "-D"} if rng.random() < 0.2 else model[key])
     return server.post_rows(TABLE, batch, wait="visible")["snapshot-id"]
@@ -94,11 +94,12 @@ def test_sparks_updates_give_images(server, spark):
 
 def test_a_stream_of_upserts_keeps_few_files(server, catalog):
     create(server, *EAGER)
-    rng, model = random.Random(1), {}
-    first = upsert(server, rng, model, 60)
+    rng, keys = random.Random(1), 20_000
+    model = {key: {"id": key, "part": key % 2, "n": rng.getrandbits(62)} for key in range(keys)}
+    first = server.post_rows(TABLE, list(model.values()), wait="visible")["snapshot-id"]
 
     def has_kept_up():
-        upsert(server, rng, model, 3)
+        upsert(server, rng, model, 8, keys)
         done = [job for job in jobs(server, TABLE) if job["status"] == "done"]
         landed = {job["task"] for job in done if job["result"].get("new-files")}
         return landed >= {"compact", "compact-deletes"}

@@ -37,6 +37,7 @@ COLUMNS = {
     ),
     "token": ("uuid", "gen_random_uuid()", UUID),
     "doc": ("jsonb", """'{"a": "é"}'""", lambda x: json.dumps(x, ensure_ascii=False)),
+    "prices": ("numeric(12, 2)[]", "ARRAY[-1.28, 0, NULL]", list),
     # These are stored out of line, so an update leaves them out.
     "body": ("text", f"(SELECT string_agg(md5(g::text), '😀') {LARGE})", str),
     "bytes": (
@@ -48,7 +49,6 @@ COLUMNS = {
     "ints": ("int[]", f"ARRAY(SELECT hashint4(g) {LARGE})", list),
     "longs": ("bigint[]", f"ARRAY(SELECT hashint4(g)::bigint {LARGE})", list),
     "tokens": ("uuid[]", f"ARRAY(SELECT gen_random_uuid() {LARGE})", lambda x: [*map(UUID, x)]),
-    "prices": ("numeric(12, 2)[]", f"ARRAY(SELECT hashint4(g) / 100.0 {LARGE})", list),
     "days": (
         "date[]",
         f"ARRAY(SELECT date '2026-01-31' + hashint4(g) % 20000 {LARGE})",
