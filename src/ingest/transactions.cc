@@ -108,10 +108,7 @@ Status Hold(Sql& sql, std::string_view id, int64_t table_id, state::Ticket ticke
   const state::Entry entry = LG_TRY(GetEntry(sql, table_id));
   const catalog::TableName name{catalog::FromStored(entry.space), entry.name};
   LG_TRY(AddTransactionTable(sql, id,
-                             {.table_id = table_id,
-                              .name = ToString(name),
-                              .rows = ticket.rows,
-                              .size_bytes = ticket.size_bytes}));
+                             {.table_id = table_id, .name = ToString(name), .rows = ticket.rows}));
   if (LG_TRY(ListTransactionTables(sql, id)).size() > kMaxTables) return TooManyTables();
   ticket.number = ++transaction.last_write;
   transaction.updated_ms = ticket.staged_ms;

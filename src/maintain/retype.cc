@@ -37,6 +37,7 @@ constexpr int kMaxRounds = 8;
 constexpr int kMaxLandings = 4;
 constexpr int64_t kTurnMs = 10 * kSecondMs;
 constexpr int64_t kDrainWaitMs = 30 * kSecondMs;
+constexpr auto kPollInterval = std::chrono::milliseconds(100);
 constexpr std::string_view kChange = "a column changed its type";
 
 Result<const iceberg::Field*> ColumnOf(const TableMetadata& table, const Request& request) {
@@ -164,14 +165,24 @@ class Retyper {
       if (LG_TRY(CatchUp()) <= kLastRoundBytes) break;
     }
     for (int tries = 1;; ++tries) {
+      LG_TRY(AwaitNonePrepared());
       Status landed = Land(intake);
       if (!FailedWith(landed, ErrorKind::kConflict) || tries == kMaxLandings) return landed;
     }
   }
 
+  // A checkpointing writer's transaction is prepared only briefly, and the copies cost much more.
+  Status AwaitNonePrepared() const {
+    for (const Deadline deadline = DeadlineIn(kDrainWaitMs);;) {
+      Status free = context_.database().Read(
+          [&](Sql& sql) { return CheckNonePrepared(sql, table_id_, kChange); });
+      if (!FailedWith(free, ErrorKind::kConflict) || HasPassed(deadline)) return free;
+      LG_TRY(context_.CheckRunning());
+      std::this_thread::sleep_for(kPollInterval);
+    }
+  }
+
   Status Land(const Intake& intake) {
-    LG_TRY(context_.database().Read(
-        [&](Sql& sql) { return CheckNonePrepared(sql, table_id_, kChange); }));
     const auto pause = intake.stager.Pause(table_id_);
     LG_TRY(intake.publisher.PublishAll(table_id_, kDrainWaitMs));
     const int64_t claim = context_.env().random.PositiveId();

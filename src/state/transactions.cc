@@ -18,8 +18,7 @@ Transaction TransactionFromRow(const Row& row) {
 
 TransactionTable TableFromRow(const Row& row) {
   return {row.Integer(0), row.Text(1),    static_cast<int>(row.Integer(2)),
-          row.Text(3),    row.Integer(4), row.Integer(5),
-          row.Integer(6)};
+          row.Text(3),    row.Integer(4), row.Integer(5)};
 }
 
 TransactionWrite WriteFromRow(const Row& row) {
@@ -99,7 +98,7 @@ Status ForgetTransactions(Sql& sql, int64_t cutoff_ms, int64_t limit) {
 }
 
 Result<std::vector<TransactionTable>> ListTransactionTables(Sql& sql, std::string_view id) {
-  return All(sql.Query("SELECT table_id, name, spec_id, replaces, row_count, size_bytes, "
+  return All(sql.Query("SELECT table_id, name, spec_id, replaces, row_count, "
                        "snapshot_id FROM transaction_tables WHERE transaction_id = $1 "
                        "ORDER BY table_id",
                        {id}),
@@ -107,13 +106,11 @@ Result<std::vector<TransactionTable>> ListTransactionTables(Sql& sql, std::strin
 }
 
 Status AddTransactionTable(Sql& sql, std::string_view id, const TransactionTable& table) {
-  LG_TRY(
-      sql.Execute("INSERT INTO transaction_tables VALUES ($1, $2, $3, $4, $5, $6, $7, 0) "
-                  "ON CONFLICT (transaction_id, table_id) DO UPDATE SET "
-                  "row_count = transaction_tables.row_count + $6, "
-                  "size_bytes = transaction_tables.size_bytes + $7",
-                  {id, table.table_id, table.name, int64_t{table.spec_id}, table.replaces,
-                   table.rows, table.size_bytes}));
+  LG_TRY(sql.Execute(
+      "INSERT INTO transaction_tables VALUES ($1, $2, $3, $4, $5, $6, 0) "
+      "ON CONFLICT (transaction_id, table_id) DO UPDATE SET "
+      "row_count = transaction_tables.row_count + $6",
+      {id, table.table_id, table.name, int64_t{table.spec_id}, table.replaces, table.rows}));
   return {};
 }
 

@@ -37,7 +37,6 @@ struct TransactionTable {
   int spec_id = 0;
   std::string replaces;
   int64_t rows = 0;
-  int64_t size_bytes = 0;
   int64_t snapshot_id = 0;  // 0 unless the commit made one.
 };
 
@@ -62,7 +61,7 @@ Status ForgetTransactions(Sql& sql, int64_t cutoff_ms, int64_t limit);
 
 // In order of table id.
 Result<std::vector<TransactionTable>> ListTransactionTables(Sql& sql, std::string_view id);
-// If the transaction has the table already, this adds the rows and bytes and changes nothing else.
+// If the transaction has the table already, this adds the rows and changes nothing else.
 Status AddTransactionTable(Sql& sql, std::string_view id, const TransactionTable& table);
 Status SetTransactionSnapshot(Sql& sql, std::string_view id, int64_t table_id, int64_t snapshot_id);
 
