@@ -17,6 +17,7 @@ bool IsKey(const Schema& schema, const Field* column) {
 
 std::string KeyText(const Schema& schema) {
   std::vector<std::string> names;
+  names.reserve(schema.identifier_field_ids.size());
   for (const int id : schema.identifier_field_ids) names.push_back(schema.PathOf(id));
   return Excerpt(Join(names, ","));
 }
