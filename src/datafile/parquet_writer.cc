@@ -26,7 +26,7 @@ using Rows = std::span<const uint32_t>;
 constexpr std::string_view kMagic = "PAR1";
 constexpr size_t kWriteBufferBytes = 64 * kKiB;
 // Below this many values, waking another thread costs more than it saves.
-constexpr int64_t kMinParallelValues = 32'768;
+constexpr int64_t kMinParallelValues = 8192;
 // What the footer and page index hold in memory for each column of a finished row group.
 constexpr int64_t kChunkMetadataBytes = 2 * kKiB;
 constexpr size_t kTrailerBytes = 8;  // The footer's length and the magic number.

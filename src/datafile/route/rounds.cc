@@ -1,5 +1,6 @@
 #include "datafile/route/rounds.h"
 
+#include <condition_variable>
 #include <mutex>
 
 #include <arrow/api.h>
@@ -14,16 +15,65 @@ constexpr int64_t kArrayOverheadBytes = 400;
 
 }  // namespace
 
-// Run by the pool or by the one who waits for it, whichever comes first.
-struct Rounds::Job {
-  std::once_flag once;
-  Batch rows;
-  Status status;
+// Its work is done by the pool or by the one who waits for it, whichever comes first. It is shared
+// with tasks that may start only after the rounds have ended, and then find nothing to do.
+class Rounds::Worker {
+ public:
+  explicit Worker(std::function<Status(const Batch&)> work) : work_(std::move(work)) {}
+
+  // Waits for room. True if nobody is at work, so that Work() must be called.
+  Result<bool> Hand(Batch round) {
+    std::unique_lock lock(mutex_);
+    WorkOrWait(lock, [&] { return !next_; });
+    LG_TRY(status_);
+    next_ = std::move(round);
+    return !working_;
+  }
+
+  void Work() {
+    std::unique_lock lock(mutex_);
+    if (!working_) WorkOnAll(lock);
+  }
+
+  Status Wait(bool drop_next) {
+    std::unique_lock lock(mutex_);
+    if (drop_next) next_ = nullptr;
+    WorkOrWait(lock, [&] { return !next_ && !working_; });
+    return status_;
+  }
+
+ private:
+  void WorkOrWait(std::unique_lock<std::mutex>& lock, const std::function<bool()>& done) {
+    while (!done()) working_ ? changed_.wait(lock) : WorkOnAll(lock);
+  }
+
+  void WorkOnAll(std::unique_lock<std::mutex>& lock) {
+    working_ = true;
+    while (next_ && status_) {
+      Batch round = std::exchange(next_, nullptr);
+      lock.unlock();
+      changed_.notify_all();
+      Status status = Guarded([&] { return work_(std::exchange(round, nullptr)); });
+      lock.lock();
+      status_ = std::move(status);
+    }
+    next_ = nullptr;
+    working_ = false;
+    changed_.notify_all();
+  }
+
+  const std::function<Status(const Batch&)> work_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Batch next_;
+  bool working_ = false;
+  Status status_;
 };
 
-Rounds::~Rounds() {
-  if (job_) std::call_once(job_->once, [] {});
-}
+Rounds::Rounds(ThreadPool& cpu, int64_t max_bytes, std::function<Status(const Batch&)> work)
+    : cpu_(cpu), max_bytes_(max_bytes), worker_(std::make_shared<Worker>(std::move(work))) {}
+
+Rounds::~Rounds() { std::ignore = worker_->Wait(/*drop_next=*/true); }
 
 Status Rounds::Add(const Batch& batch) {
   const int64_t rows = batch->num_rows();
@@ -37,30 +87,16 @@ Status Rounds::Add(const Batch& batch) {
     if (gathered_bytes_ < max_bytes_ / 2) continue;
     Batch round = LG_TRY(ConcatenateRows(std::exchange(gathered_, {})));
     gathered_bytes_ = 0;
-    LG_TRY(Wait());
-    job_ = std::make_shared<Job>();
-    job_->rows = std::move(round);
-    cpu_.Post([this, job = job_] { std::call_once(job->once, [&] { Run(*job); }); });
+    if (LG_TRY(worker_->Hand(std::move(round)))) cpu_.Post([worker = worker_] { worker->Work(); });
   }
   return {};
 }
 
 Result<Rounds::Batch> Rounds::Finish() {
-  LG_TRY(Wait());
+  LG_TRY(worker_->Wait(/*drop_next=*/false));
   gathered_bytes_ = 0;
   if (gathered_.empty()) return nullptr;
   return ConcatenateRows(std::exchange(gathered_, {}));
-}
-
-void Rounds::Run(Job& job) {
-  job.status = Guarded([&] { return work_(std::exchange(job.rows, nullptr)); });
-}
-
-Status Rounds::Wait() {
-  const std::shared_ptr<Job> job = std::exchange(job_, nullptr);
-  if (!job) return {};
-  std::call_once(job->once, [&] { Run(*job); });
-  return job->status;
 }
 
 }  // namespace lakegate::datafile

@@ -14,15 +14,14 @@ namespace lakegate::datafile {
 // What routing holds for each row, beside its values.
 inline constexpr int64_t kRoutingBytesPerRow = 12;
 
-// Joins and cuts batches into rounds of about half of `max_bytes` to all of it. Each round is
-// worked on in the pool, one at a time, while the caller gathers the next. The caller may itself be
-// a task of the pool.
+// Joins and cuts batches into rounds of about half of `max_bytes` to all of it. Rounds are worked
+// on in the pool, one at a time. One more may wait, so that the pool need not stop between them
+// while the caller gathers the next. The caller may itself be a task of the pool.
 class Rounds {
  public:
   using Batch = std::shared_ptr<arrow::RecordBatch>;
 
-  Rounds(ThreadPool& cpu, int64_t max_bytes, std::function<Status(const Batch&)> work)
-      : cpu_(cpu), max_bytes_(max_bytes), work_(std::move(work)) {}
+  Rounds(ThreadPool& cpu, int64_t max_bytes, std::function<Status(const Batch&)> work);
   Rounds(const Rounds&) = delete;
   // Waits for work that has started.
   ~Rounds();
@@ -34,17 +33,13 @@ class Rounds {
   Result<Batch> Finish();
 
  private:
-  struct Job;
-
-  void Run(Job& job);
-  Status Wait();
+  class Worker;
 
   ThreadPool& cpu_;
   const int64_t max_bytes_;
-  const std::function<Status(const Batch&)> work_;
   arrow::RecordBatchVector gathered_;
   int64_t gathered_bytes_ = 0;
-  std::shared_ptr<Job> job_;
+  const std::shared_ptr<Worker> worker_;
 };
 
 }  // namespace lakegate::datafile

@@ -38,7 +38,8 @@ RoutingLimits RoutingLimits::For(const WriteOptions& options, const FileLayout& 
   return {.round_bytes = round,
           .streams = size_t(std::clamp<int64_t>(
               memory / std::max(kMemoryPerStreamBytes, 2 * file_bytes), 1, kMaxStreams)),
-          // One round is being routed, and the next is in memory twice while it is joined.
+          // One round is being routed, one waits, and one is in memory twice while it is joined.
+          // They are seldom all full.
           .stream_bytes = memory - 3 * round,
           .buckets = size_t(std::clamp<int64_t>(round / kRoundBytesPerBucket, 16, 64)),
           .parked_memory_bytes = memory / 8,
