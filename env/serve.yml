@@ -14,7 +14,15 @@ dependencies:
   - simdjson=4.6
   - nlohmann_json=3.12
   - libsqlite=3.54
+  - libpq=18.6
+  - librdkafka=2.14
+  - aws-sdk-cpp=1.11
+  - openssl=3.6
+  - jwt-cpp=0.7
   - libcurl
+  - libgrpc
+  - libiconv
+  - libutf8proc
   - zlib
   - zstd
   - snappy

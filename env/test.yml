@@ -8,3 +8,5 @@ dependencies:
   - pip
   - openjdk=17
   - maven=3.9
+  - postgresql=18.6
+  - minio-server

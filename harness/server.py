@@ -16,6 +16,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote, urlencode
 
+from harness.postgres import new_schema
+
 if TYPE_CHECKING:
     import pyarrow as pa
     from pyiceberg.catalog import Catalog
@@ -82,6 +84,9 @@ class Server:
         self.log_path = folder / "server.log"
         self.flags = list(flags)
         self.env = dict(env or {})
+        # TEST_POSTGRES_URL runs the same tests with each server's state in a schema there.
+        if (url := os.environ.get("TEST_POSTGRES_URL")) and "--state" not in flags:
+            self.flags += ["--state", new_schema(url)]
         self.port = 0
         # Changes with each start; empty if Flight is off.
         self.flight_url = ""

@@ -1,8 +1,9 @@
 #include "api/routes.h"
 
+#include "api/debezium_routes.h"
 #include "api/ingest_routes.h"
 #include "api/rest/call.h"
-#include "service/describe.h"
+#include "api/transaction_routes.h"
 #include "service/idempotency.h"
 
 namespace lakegate::api {
@@ -16,6 +17,8 @@ void AddCatalogRoutes(Router& router, service::Lake& lake) {
   Json config;
   // Reports are not kept, and each would cost a client a request.
   config["defaults"]["rest-metrics-reporting-enabled"] = "false";
+  for (const auto& [key, value] : lake.env().store.client_properties())
+    config["defaults"][key] = value;
   config["overrides"] = Json::object();
   config["endpoints"] = endpoints.advertised();
   config["idempotency-key-lifetime"] = service::Idempotency::kLifetime;
@@ -26,11 +29,12 @@ void AddCatalogRoutes(Router& router, service::Lake& lake) {
 
 void AddRoutes(Router& router, service::Lake& lake) {
   AddIngestRoutes(router, lake);
+  AddTransactionRoutes(router, lake);
+  AddDebeziumRoutes(router, lake);
   AddCatalogRoutes(router, lake);
-  router.Add("GET", "/api/v1/tables/{table}", [&lake](const Request& request) -> Result<Response> {
-    return JsonResponse(
-        LG_TRY(Describe(lake, LG_TRY(catalog::ParseTableName(request.parameters.at("table"))))));
-  });
+
+  router.Add("GET", "/api/v1/storage",
+             [&lake](const Request&) { return JsonResponse(Json(lake.env().store.counters())); });
   router.Add("GET", "/healthz", [](const Request&) { return TextResponse("ok\n", "text/plain"); });
   router.Add("GET", "/readyz", [&lake](const Request&) -> Result<Response> {
     LG_TRY(lake.env().database.Read([](state::Sql& sql) { return state::ListEntries(sql, 0, 1); }));

@@ -7,6 +7,7 @@ namespace lakegate::cli {
 // main.cc lists these in the order of the help.
 Command ServeCommand();
 Command WorkerCommand();
+Command MoveStateCommand();
 Command IngestCommand();
 Command CreateCommand();
 Command SetCommand();

@@ -4,6 +4,8 @@
 #include "cli/maintenance_commands.h"
 #include "cli/program.h"
 #include "cli/read_commands.h"
+#include "cli/source_commands.h"
+#include "cli/transaction_commands.h"
 
 namespace {
 
@@ -22,26 +24,16 @@ void KeepFreedMemoryAtHand() {
 int main(int argc, char** argv) {
   KeepFreedMemoryAtHand();
   using namespace lakegate::cli;
-  const Program program{"lakegate",
-                        "An Iceberg catalog, ingestion gateway and maintenance service",
-                        {
-                            ServeCommand(),
-                            IngestCommand(),
-                            CreateCommand(),
-                            SetCommand(),
-                            TablesCommand(),
-                            DescribeCommand(),
-                            ScanCommand(),
-                            ChangesCommand(),
-                            ConsumersCommand(),
-                            HistoryCommand(),
-                            TagCommand(),
-                            RollbackCommand(),
-                            ReplayCommand(),
-                            DropCommand(),
-                            MaintainCommand(),
-                            VerifyCommand(),
-                            WorkerCommand(),
-                        }};
+  const Program program{
+      "lakegate",
+      "An Iceberg catalog, ingestion gateway and maintenance service",
+      {
+          ServeCommand(),    IngestCommand(),   SourcesCommand(),   TransactionsCommand(),
+          CreateCommand(),   SetCommand(),      TablesCommand(),    DescribeCommand(),
+          ScanCommand(),     ChangesCommand(),  ConsumersCommand(), HistoryCommand(),
+          TagCommand(),      RollbackCommand(), ReplayCommand(),    DropCommand(),
+          MaintainCommand(), VerifyCommand(),   WorkerCommand(),    MoveStateCommand(),
+      },
+      {"hdfs", "kafka", "s3"}};
   return Run(program, {argv, static_cast<size_t>(argc)});
 }

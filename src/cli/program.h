@@ -30,6 +30,8 @@ struct Parameter {
 // What a command was given, by parameter name, with settings and fallbacks filled in.
 struct Arguments {
   std::map<std::string, std::vector<std::string>, std::less<>> values;
+  // The tables of the configuration file, by name. The code that uses one checks it.
+  Json sections = Json::object();
 
   bool Has(std::string_view name) const { return values.contains(name); }
   // Empty if absent.
@@ -57,6 +59,8 @@ struct Program {
   std::string name;
   std::string summary;
   std::vector<Command> commands;
+  // The tables that the configuration file may have.
+  std::vector<std::string> sections;
 };
 
 // Parses the command line and runs a command. Gives the exit status: 0, 1 if the command failed,

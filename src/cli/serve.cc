@@ -12,9 +12,11 @@
 #include "api/maintenance_routes.h"
 #include "api/read_routes.h"
 #include "api/routes.h"
+#include "api/source_routes.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "service/data_folder.h"
 #include "service/lake.h"
 #include "service/maintenance.h"
 #include "service/options.h"
@@ -72,6 +74,8 @@ Result<service::Options> ReadOptions(const Arguments& arguments) {
   service::Options options;
   options.data_directory = arguments.Text("--data");
   if (options.data_directory.empty()) return Invalid("--data must name a folder");
+  options.state_url = arguments.Text("--state");
+  options.sections = arguments.sections;
   options.warehouse = arguments.Text("--warehouse");
   options.allowed_locations = arguments.All("--allow-location");
   if (std::ranges::contains(options.allowed_locations, "")) {
@@ -153,18 +157,24 @@ Status Serve(const Arguments& arguments) {
   std::unique_ptr<service::Lake> lake;
   std::optional<service::Reads> reads;
   std::optional<service::Maintenance> maintenance;
+  std::unique_ptr<ingest::KafkaSources> sources;
   api::Router router;
   const auto server = LG_TRY(api::Server::Listen(arguments.Text("--listen"), limits));
   lake = LG_TRY(service::Lake::Open(options));
   api::AddMaintenanceRoutes(router, *lake, maintenance.emplace(*lake));
   api::AddRoutes(router, *lake);
+  sources = LG_TRY(ingest::KafkaSources::Open(options.sections.value("kafka", Json()),
+                                              lake->gateway(), lake->tables(), lake->committer()));
+  api::AddSourceRoutes(router, *sources);
   api::AddReadRoutes(router, reads.emplace(*lake));
   auto flight = LG_TRY(StartFlight(arguments.Text("--flight-listen"), *reads));
   server->Start(router);
   maintenance->Start();
+  sources->Start();
   PrintWelcome(server->url(), flight.get(), lake->options());
 
   stop.Wait();
+  sources->Stop();
   flight.reset();
   maintenance->Stop();
   return Drain(*server, *lake);
@@ -183,12 +193,21 @@ Status Work(const Arguments& arguments) {
   return {};
 }
 
+Status MoveState(const Arguments& arguments) {
+  if (!arguments.Has("--state")) return Invalid("--state must name the PostgreSQL database");
+  const int64_t rows =
+      LG_TRY(service::DataFolder::MoveState(arguments.Text("--data"), arguments.Text("--state")));
+  std::puts(std::format("Moved {} rows. Start the server with the same --state.", rows).c_str());
+  return {};
+}
+
 }  // namespace
 
 Command ServeCommand() {
   const service::Options defaults;
   std::vector<Parameter> parameters = {
-      {"--data", "DIR", "Holds the state database", defaults.data_directory},
+      {"--data", "DIR", "Holds temporary files and the SQLite state", defaults.data_directory},
+      {"--state", "URL", "Keep the state in PostgreSQL: postgresql://user@host/database"},
       {"--listen", "HOST:PORT", "A loopback address; port 0 picks a free one", "127.0.0.1:8181"},
       {"--flight-listen", "HOST:PORT", "For Arrow Flight: a loopback address, or off",
        kDefaultFlightAddress},
@@ -212,6 +231,15 @@ Command WorkerCommand() {
   });
   return {"worker", "Maintain a server's tables in a separate process", std::move(parameters),
           Work};
+}
+
+Command MoveStateCommand() {
+  std::vector<Parameter> parameters = ServeCommand().parameters;
+  std::erase_if(parameters, [](const Parameter& parameter) {
+    return parameter.name != "--data" && parameter.name != "--state";
+  });
+  return {"move-state", "Move a stopped server's state from SQLite to PostgreSQL",
+          std::move(parameters), MoveState};
 }
 
 }  // namespace lakegate::cli

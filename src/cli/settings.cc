@@ -63,7 +63,24 @@ Result<std::vector<std::string>> ValuesOf(const toml::node& node, bool repeated)
   return values;
 }
 
-Result<Arguments> ReadFile(const std::string& path, const KnownSettings& known) {
+Result<Json> ToJson(const toml::node& node) {
+  if (const auto* text = node.as_string()) return Json(text->get());
+  if (const auto* number = node.as_integer()) return Json(number->get());
+  if (const auto* number = node.as_floating_point()) return Json(number->get());
+  if (const auto* flag = node.as_boolean()) return Json(flag->get());
+  Json json = node.is_array() ? Json::array() : Json::object();
+  if (const auto* items = node.as_array()) {
+    for (const toml::node& item : *items) json.push_back(LG_TRY(ToJson(item)));
+  } else if (const auto* table = node.as_table()) {
+    for (const auto& [key, value] : *table) json[key.str()] = LG_TRY(ToJson(value));
+  } else {
+    return Invalid("the time on line {} must be in quotes", node.source().begin.line);
+  }
+  return json;
+}
+
+Result<Arguments> ReadFile(const std::string& path, const Program& program) {
+  const KnownSettings known = SettingsOf(program);
   const toml::parse_result parsed = toml::parse_file(path);
   if (!parsed) {
     const auto line = parsed.error().source().begin.line;
@@ -73,9 +90,14 @@ Result<Arguments> ReadFile(const std::string& path, const KnownSettings& known) 
   Arguments settings;
   for (const auto& [key, node] : parsed.table()) {
     const std::string place = std::format("{}:{}", path, key.source().begin.line);
+    if (std::ranges::contains(program.sections, key.str())) {
+      settings.sections[key.str()] = LG_TRY(WithContext(ToJson(node), place));
+      continue;
+    }
     const auto found = known.find(key.str());
     if (found == known.end()) {
-      const auto names = std::views::keys(known) | std::ranges::to<std::vector>();
+      auto names = std::views::keys(known) | std::ranges::to<std::vector>();
+      names.append_range(program.sections);
       return Invalid("{}: unknown setting '{}'; there are {}", place, Excerpt(key.str()),
                      Join(names, ", "));
     }
@@ -87,11 +109,14 @@ Result<Arguments> ReadFile(const std::string& path, const KnownSettings& known) 
 }
 
 // The variables, and under them the file.
-Result<Arguments> ReadSettings(const KnownSettings& known, const StringMap& environment,
+Result<Arguments> ReadSettings(const Program& program, const StringMap& environment,
                                const Arguments& flags) {
-  Arguments settings = LG_TRY(ReadEnvironment(environment, known));
+  Arguments settings = LG_TRY(ReadEnvironment(environment, SettingsOf(program)));
   const std::string path = (flags.Has(kConfigFlag) ? flags : settings).Text(kConfigFlag);
-  if (!path.empty()) settings.values.merge(LG_TRY(ReadFile(path, known)).values);
+  if (path.empty()) return settings;
+  Arguments file = LG_TRY(ReadFile(path, program));
+  settings.values.merge(file.values);
+  settings.sections = std::move(file.sections);
   return settings;
 }
 
@@ -101,7 +126,8 @@ Status FillSettings(const Program& program, const Command& command, const String
                     Arguments& arguments) {
   Arguments settings;
   if (std::ranges::any_of(command.parameters, &Parameter::setting)) {
-    settings = LG_TRY(ReadSettings(SettingsOf(program), environment, arguments));
+    settings = LG_TRY(ReadSettings(program, environment, arguments));
+    arguments.sections = std::move(settings.sections);
   }
   for (const Parameter& parameter : command.parameters) {
     if (arguments.Has(parameter.name)) continue;

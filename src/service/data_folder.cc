@@ -5,8 +5,10 @@
 
 #include <filesystem>
 
+#include "state/move.h"
+#include "state/postgres.h"
 #include "state/sqlite.h"
-#include "storage/local_store.h"
+#include "storage/open_store.h"
 #include "storage/uri.h"
 
 namespace lakegate::service {
@@ -24,7 +26,8 @@ Result<std::string> MakeFolder(const std::string& location) {
   const std::string uri =
       storage::CanonicalUri(is_uri ? location : fs::absolute(location, error).string());
   if (!uri.starts_with("file:///"))
-    return Invalid("'{}' must be a local folder other than the root", location);
+    return Invalid("'{}' must be a local folder other than the root, or an s3:// or hdfs:// URI",
+                   location);
   std::string path = uri.substr(kFileScheme.size());
   std::vector<fs::path> made;
   for (fs::path folder = path; !fs::exists(folder, error) && !error; folder = folder.parent_path())
@@ -36,6 +39,13 @@ Result<std::string> MakeFolder(const std::string& location) {
     if (parent) fsync(parent.get());
   }
   return path;
+}
+
+// Gives a local folder's absolute path, or another store's URI without a closing slash.
+Result<std::string> Locate(std::string location) {
+  if (!storage::IsRemote(location)) return MakeFolder(location);
+  while (location.ends_with('/')) location.pop_back();
+  return location;
 }
 
 std::string RealPath(const std::string& path) {
@@ -53,7 +63,45 @@ Result<FileDescriptor> Lock(const std::string& data_directory) {
   return Fail(ErrorKind::kUnavailable, "cannot lock {}: {}", path, ErrnoText(errno));
 }
 
+std::string SqlitePath(const std::string& data) { return data + "/state/lakegate.db"; }
+// An empty folder, whose presence says that the state is in PostgreSQL.
+std::string PostgresMark(const std::string& data) { return data + "/state/in-postgresql"; }
+
+bool Exists(const std::string& path) {
+  std::error_code error;
+  return fs::exists(path, error) || error;
+}
+
+Result<std::unique_ptr<state::Database>> OpenState(const Options& options) {
+  const std::string& data = options.data_directory;
+  const bool is_marked = Exists(PostgresMark(data));
+  if (options.state_url.empty()) {
+    if (is_marked) return Invalid("the state of {} is in PostgreSQL; give its --state", data);
+    return state::OpenSqlite(SqlitePath(data));
+  }
+  if (!is_marked && Exists(SqlitePath(data)))
+    return Invalid("the state of {} is in SQLite; run `lakegate move-state` first", data);
+  auto database = LG_TRY(state::OpenPostgres(options.state_url));
+  LG_TRY(MakeFolder(PostgresMark(data)));
+  return database;
+}
+
 }  // namespace
+
+Result<int64_t> DataFolder::MoveState(const std::string& data, const std::string& state_url) {
+  if (!Exists(SqlitePath(data))) return Invalid("{} has no SQLite state", data);
+  const FileDescriptor lock = LG_TRY(Lock(data));
+  if (Exists(PostgresMark(data))) {
+    return Invalid(
+        "the state has been moved already. If that was cut short and the database is "
+        "empty, remove {} and move it again",
+        PostgresMark(data));
+  }
+  LG_TRY(MakeFolder(PostgresMark(data)));
+  Result<int64_t> rows = state::CopyToPostgres(SqlitePath(data), state_url);
+  if (!rows && rows.error().kind != ErrorKind::kUnknownOutcome) rmdir(PostgresMark(data).c_str());
+  return rows;
+}
 
 Result<DataFolder> DataFolder::Open(const Options& options, bool exclusive) {
   if (options.memory_limit_bytes < kMinMemoryBytes)
@@ -67,27 +115,33 @@ Result<DataFolder> DataFolder::Open(const Options& options, bool exclusive) {
   LG_TRY(MakeFolder(SpoolDirectory(folder.options)));
 
   const std::string warehouse =
-      LG_TRY(MakeFolder(options.warehouse.empty() ? data + "/warehouse" : options.warehouse));
-  if (warehouse.find_first_of("#?") != std::string::npos) {
-    return Invalid("the warehouse {} holds # or ?, at which Iceberg clients cut a location",
-                   warehouse);
-  }
-  folder.options.warehouse = std::string(kFileScheme) + warehouse;
-  storage::LocalStoreOptions store{.roots = {warehouse},
-                                   .write_delay_ms = options.storage_write_delay_ms};
+      LG_TRY(Locate(options.warehouse.empty() ? data + "/warehouse" : options.warehouse));
+  storage::StoreOptions store{.roots = {warehouse},
+                              .write_delay_ms = options.storage_write_delay_ms,
+                              .sections = options.sections,
+                              .upload_memory_bytes = options.memory_limit_bytes / 16,
+                              .spool_directory = SpoolDirectory(folder.options)};
   for (std::string& location : folder.options.allowed_locations)
-    store.roots.push_back(location = LG_TRY(MakeFolder(location)));
+    store.roots.push_back(location = LG_TRY(Locate(location)));
   // The state may lie beneath a root, also by way of a link above that root.
   const std::string real_state = RealPath(state);
   for (const std::string& root : store.roots) {
+    if (storage::IsRemote(root)) continue;
     const std::string real_root = RealPath(root);
     if (storage::IsWithin(real_root, real_state))
       return Invalid("{} lies inside the server's state", root);
     if (storage::IsWithin(real_state, real_root))
       store.excluded.push_back(root + real_state.substr(real_root.size()));
   }
-  folder.store = LG_TRY(storage::OpenLocalStore(store));
-  folder.database = LG_TRY(state::OpenSqlite(state + "/lakegate.db"));
+  // Before the warehouse is quoted, since this refuses a URI that holds a password.
+  folder.store = LG_TRY(storage::OpenStore(store));
+  if (warehouse.find_first_of("#?") != std::string::npos) {
+    return Invalid("the warehouse {} holds # or ?, at which Iceberg clients cut a location",
+                   warehouse);
+  }
+  folder.options.warehouse =
+      storage::IsRemote(warehouse) ? warehouse : std::string(kFileScheme) + warehouse;
+  folder.database = LG_TRY(OpenState(folder.options));
   return folder;
 }
 

@@ -15,6 +15,9 @@ struct DataFolder {
   // Makes the folders that are missing. `exclusive` refuses a folder that a server has open.
   static Result<DataFolder> Open(const Options& options, bool exclusive);
 
+  // Copies the SQLite state to PostgreSQL, and gives the number of rows. After that the folder
+  // opens only with a state URL, since two states of one warehouse would delete each other's files.
+  static Result<int64_t> MoveState(const std::string& data_directory, const std::string& state_url);
   static std::string SpoolDirectory(const Options& options) {
     return options.data_directory + "/spool";
   }

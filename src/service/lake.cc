@@ -2,6 +2,8 @@
 
 #include "base/log.h"
 #include "ingest/gateway.h"
+#include "ingest/transactions.h"
+#include "merge/indexes.h"
 #include "service/commits.h"
 #include "service/data_folder.h"
 #include "service/idempotency.h"
@@ -14,6 +16,7 @@ namespace {
 constexpr int kIoThreads = 108;
 constexpr int64_t kMaxCacheBytes = 64 * kMiB;
 constexpr auto kTick = std::chrono::milliseconds(250);
+constexpr int kTicksPerSecond = 4;
 constexpr int kTicksPerSweep = 240;
 constexpr int64_t kDrainWaitMs = 60 * kSecondMs;
 
@@ -32,7 +35,13 @@ struct Lake::Parts {
       : options(std::move(given)),
         sixteenth(options.memory_limit_bytes / 16),
         manifests(base.store, std::min(sixteenth, kMaxCacheBytes)),
-        env{base.store, base.database, base.clock, base.random, manifests, io} {}
+        env{base.store,
+            base.database,
+            base.clock,
+            base.random,
+            manifests,
+            io,
+            DataFolder::SpoolDirectory(options)} {}
 
   void RunTicks(const std::stop_token& stop) {
     std::mutex mutex;
@@ -41,6 +50,7 @@ struct Lake::Parts {
     bool sweeping = false;
     for (int64_t tick = 1; !stop.stop_requested(); ++tick) {
       Status status = publisher.Tick();
+      if (status && tick % kTicksPerSecond == 0) status = transactions.Tick();
       if (status && (sweeping || tick % kTicksPerSweep == 0)) {
         status = gateway.ForgetIdleSenders().transform([&](bool more) { sweeping = more; });
       }
@@ -58,9 +68,11 @@ struct Lake::Parts {
   commit::Committer committer{env, sixteenth};
   catalog::Tables tables{committer, options.warehouse};
   catalog::Views views{env, options.warehouse};
-  ingest::Publisher publisher{committer, cpu, 2 * sixteenth};
+  merge::Indexes indexes{env.clock, 2 * sixteenth, DataFolder::SpoolDirectory(options)};
+  ingest::Publisher publisher{committer, cpu, 2 * sixteenth, indexes};
   ingest::Gateway gateway{committer, tables,        publisher,
                           cpu,       6 * sixteenth, DataFolder::SpoolDirectory(options)};
+  ingest::Transactions transactions{tables, gateway, publisher};
   Commits commits{committer, tables, gateway.stager(), publisher};
   Idempotency idempotency{env};
   std::jthread ticks;
@@ -89,6 +101,7 @@ catalog::Tables& Lake::tables() { return parts_->tables; }
 catalog::Views& Lake::views() { return parts_->views; }
 ingest::Gateway& Lake::gateway() { return parts_->gateway; }
 ingest::Publisher& Lake::publisher() { return parts_->publisher; }
+ingest::Transactions& Lake::transactions() { return parts_->transactions; }
 Commits& Lake::commits() { return parts_->commits; }
 Idempotency& Lake::idempotency() { return parts_->idempotency; }
 

@@ -12,6 +12,7 @@
 namespace lakegate::ingest {
 class Gateway;
 class Publisher;
+class Transactions;
 }  // namespace lakegate::ingest
 
 namespace lakegate::service {
@@ -51,6 +52,7 @@ class Lake {
   catalog::Views& views();
   ingest::Gateway& gateway();
   ingest::Publisher& publisher();
+  ingest::Transactions& transactions();
   Commits& commits();
   Idempotency& idempotency();
 

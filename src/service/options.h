@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/json.h"
 #include "base/units.h"
 
 namespace lakegate::service {
@@ -11,7 +12,9 @@ namespace lakegate::service {
 struct Options {
   // Holds the state database and temporary files. Made if missing.
   std::string data_directory = "lakegate-data";
-  // A folder or a file:// URI. Empty means <data_directory>/warehouse.
+  // A postgresql:// URL. Empty means SQLite, within the data directory.
+  std::string state_url;
+  // A folder or a URI. Empty means <data_directory>/warehouse.
   std::string warehouse;
   // Where tables may live or keep files besides the warehouse.
   std::vector<std::string> allowed_locations;
@@ -20,6 +23,8 @@ struct Options {
   int64_t storage_write_delay_ms = 0;
   // False leaves compaction and the like to a separate worker.
   bool run_maintenance = true;
+  // The tables of the configuration file, such as [s3] and [[kafka]], by name.
+  Json sections = Json::object();
 };
 
 }  // namespace lakegate::service

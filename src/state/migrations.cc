@@ -78,8 +78,66 @@ constexpr const char* kVersion1[] = {
     "CREATE INDEX jobs_by_status ON jobs (status)",
 };
 
+constexpr const char* kVersion2[] = {
+    // producers.h. Receipts lose their foreign key, since some belong to no one table.
+    R"(CREATE TABLE deliveries (
+         table_id BIGINT NOT NULL, producer TEXT NOT NULL, sequence BIGINT NOT NULL,
+         body_hash TEXT NOT NULL, row_count BIGINT NOT NULL, ticket BIGINT NOT NULL,
+         received_ms BIGINT NOT NULL, dead_letters BIGINT NOT NULL DEFAULT 0,
+         PRIMARY KEY (table_id, producer, sequence)))",
+    "INSERT INTO deliveries SELECT *, 0 FROM receipts",
+    "DROP TABLE receipts",
+    "ALTER TABLE deliveries RENAME TO receipts",
+    "CREATE INDEX receipts_by_age ON receipts (received_ms)",
+
+    // transactions.h
+    R"(CREATE TABLE transactions (
+         id TEXT PRIMARY KEY, status BIGINT NOT NULL, opened_ms BIGINT NOT NULL,
+         updated_ms BIGINT NOT NULL, timeout_ms BIGINT NOT NULL,
+         prepared_timeout_ms BIGINT NOT NULL, last_write BIGINT NOT NULL, reason TEXT NOT NULL))",
+    "CREATE INDEX transactions_by_status ON transactions (status, updated_ms)",
+    R"(CREATE TABLE transaction_tables (
+         transaction_id TEXT NOT NULL REFERENCES transactions ON DELETE CASCADE,
+         table_id BIGINT NOT NULL, name TEXT NOT NULL,
+         spec_id BIGINT NOT NULL, replaces TEXT NOT NULL, row_count BIGINT NOT NULL,
+         snapshot_id BIGINT NOT NULL,
+         PRIMARY KEY (transaction_id, table_id)))",
+    "CREATE INDEX transaction_tables_by_table ON transaction_tables (table_id)",
+    R"(CREATE TABLE transaction_writes (
+         transaction_id TEXT NOT NULL REFERENCES transactions, number BIGINT NOT NULL,
+         table_id BIGINT NOT NULL, uri TEXT NOT NULL, slices TEXT NOT NULL,
+         instant_ms BIGINT NOT NULL, row_count BIGINT NOT NULL, size_bytes BIGINT NOT NULL,
+         PRIMARY KEY (transaction_id, number)))",
+    "CREATE INDEX transaction_writes_by_table ON transaction_writes (table_id)",
+
+    // inferred.h
+    R"(CREATE TABLE inferred_columns (
+         table_id BIGINT NOT NULL REFERENCES entries ON DELETE CASCADE,
+         first_id BIGINT NOT NULL, last_id BIGINT NOT NULL, PRIMARY KEY (table_id, first_id)))",
+
+    // offsets.h
+    R"(CREATE TABLE sources (
+         name TEXT PRIMARY KEY, paused BIGINT NOT NULL DEFAULT 0, error TEXT NOT NULL DEFAULT '',
+         revision BIGINT NOT NULL DEFAULT 0))",
+    R"(CREATE TABLE source_offsets (
+         source TEXT NOT NULL REFERENCES sources, topic TEXT NOT NULL,
+         partition_number BIGINT NOT NULL, topic_id TEXT NOT NULL, next_offset BIGINT NOT NULL,
+         PRIMARY KEY (source, topic, partition_number)))",
+    R"(CREATE TABLE source_tables (
+         source TEXT NOT NULL REFERENCES sources, name TEXT NOT NULL, uuid TEXT NOT NULL,
+         PRIMARY KEY (source, name)))",
+
+    // deleted_keys.h
+    R"(CREATE TABLE deleted_keys (
+         table_id BIGINT NOT NULL REFERENCES entries ON DELETE CASCADE, key_hash BIGINT NOT NULL,
+         key_hex TEXT NOT NULL, sequence_hex TEXT NOT NULL, sequence_number BIGINT NOT NULL,
+         deleted_ms BIGINT NOT NULL))",
+    "CREATE INDEX deleted_keys_by_key ON deleted_keys (table_id, key_hash)",
+    "CREATE INDEX deleted_keys_by_age ON deleted_keys (table_id, deleted_ms)",
+};
+
 // A released version never changes: add another.
-constexpr std::span<const char* const> kMigrations[] = {kVersion1};
+constexpr std::span<const char* const> kMigrations[] = {kVersion1, kVersion2};
 
 }  // namespace
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.postgres import Postgres
 from harness.server import Server
 from harness.spark import spark_session
 
@@ -40,3 +41,9 @@ def spark(server):
     with spark_session(server.url) as session:
         session.sql("CREATE NAMESPACE db")
         yield session
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with Postgres(tmp_path_factory.mktemp("postgres")) as running:
+        yield running

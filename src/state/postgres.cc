@@ -1,0 +1,254 @@
+#include "state/postgres.h"
+
+#include <libpq-fe.h>
+
+#include <array>
+#include <chrono>
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "base/guarded.h"
+#include "base/text.h"
+#include "state/migrations.h"
+
+namespace lakegate::state {
+namespace {
+
+constexpr int kMaxConnections = 16;
+constexpr auto kConnectionWait = std::chrono::seconds(10);
+constexpr int kMaxAttempts = 3;
+constexpr char kHexMark = '\1';
+constexpr Oid kBigintType = 20;
+constexpr Oid kTextType = 25;
+
+// A process that stops inside a transaction holds up others only until the first timeout.
+constexpr const char* kSetUpSession =
+    "SET idle_in_transaction_session_timeout = '5s'; SET statement_timeout = '60s'; "
+    "SET client_encoding = 'UTF8'; SET client_min_messages = 'error'; "
+    "SELECT set_config('synchronous_commit', 'on', false) "
+    "WHERE current_setting('synchronous_commit') = 'off'";
+
+enum class Mode { kRead, kWrite, kWriteAlone, kMigrate };
+
+// Writers first run side by side. One that PostgreSQL cannot serialize runs again with the others
+// locked out, and so cannot lose twice. LOCK comes before the transaction's snapshot is taken.
+const char* Begin(Mode mode) {
+  switch (mode) {
+    case Mode::kRead:
+      return "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+    case Mode::kWrite:
+      return "BEGIN ISOLATION LEVEL SERIALIZABLE; LOCK TABLE versions IN ROW SHARE MODE";
+    case Mode::kWriteAlone:
+      return "BEGIN ISOLATION LEVEL SERIALIZABLE; LOCK TABLE versions IN EXCLUSIVE MODE";
+    case Mode::kMigrate:
+      return "BEGIN ISOLATION LEVEL READ COMMITTED; "
+             "SELECT pg_advisory_xact_lock(hashtext('lakegate'), hashtext(current_schema()))";
+  }
+  std::unreachable();
+}
+
+using Reply = std::unique_ptr<PGresult, void (*)(PGresult*)>;
+
+class Connection final : public Sql {
+ public:
+  explicit Connection(PGconn* connection) : connection_(connection) {}
+  Connection(const Connection&) = delete;
+  ~Connection() override { PQfinish(connection_); }
+
+  static Result<std::unique_ptr<Connection>> Open(const std::string& url) {
+    // The URL comes last, so that it overrides these.
+    const char* keys[] = {"application_name", "connect_timeout", "tcp_user_timeout",
+                          "keepalives_idle",  "dbname",          nullptr};
+    const char* values[] = {"lakegate", "5", "10000", "5", url.c_str(), nullptr};
+    auto opened = std::make_unique<Connection>(PQconnectdbParams(keys, values, 1));
+    if (PQstatus(opened->connection_) != CONNECTION_OK) return opened->Fault();
+    LG_TRY(opened->Run(kSetUpSession));
+    return opened;
+  }
+
+  Result<std::vector<Row>> Query(const char* text, Parameters parameters) override {
+    const Reply reply = LG_TRY(Run(text, parameters));
+    std::vector<Row> rows;
+    rows.reserve(PQntuples(reply.get()));
+    for (int row = 0; row < PQntuples(reply.get()); ++row) {
+      std::vector<Row::Cell> cells(PQnfields(reply.get()));
+      for (int i = 0; i < std::ssize(cells); ++i) cells[i] = LG_TRY(ReadCell(*reply, row, i));
+      rows.emplace_back(std::move(cells));
+    }
+    return rows;
+  }
+
+  Result<int64_t> Execute(const char* text, Parameters parameters) override {
+    return ParseInteger(PQcmdTuples(LG_TRY(Run(text, parameters)).get())).value_or(0);
+  }
+
+  Status Transact(Mode mode, const Step& step) {
+    collided_ = false;
+    Status status = Run(Begin(mode)).and_then([&](const Reply&) {
+      return Guarded([&] { return step(*this); });
+    });
+    // The step may have passed over a failed statement, and COMMIT would then roll back quietly.
+    if (status && PQtransactionStatus(connection_) != PQTRANS_INTRANS) status = Fault();
+    if (!status) {
+      PQclear(PQexec(connection_, "ROLLBACK"));
+      return status;
+    }
+    status = Run("COMMIT").transform([](const Reply&) {});
+    if (!status && mode != Mode::kRead && !collided_)
+      status.error().kind = ErrorKind::kUnknownOutcome;
+    return status;
+  }
+
+  // Whether the last transaction was undone because of another.
+  bool collided() const { return collided_; }
+  bool is_usable() const { return PQtransactionStatus(connection_) == PQTRANS_IDLE; }
+
+ private:
+  std::unexpected<Error> Fault() const {
+    return Fail(ErrorKind::kUnavailable, "the state database failed: {}",
+                Trim(Split(PQerrorMessage(connection_), '\n')[0]));
+  }
+
+  Result<Reply> Check(PGresult* result) {
+    Reply reply(result, PQclear);
+    const ExecStatusType status = PQresultStatus(result);
+    if (status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK) return reply;
+    // Serialization failure, deadlock, and a key that another transaction has just inserted.
+    constexpr std::array<std::string_view, 3> kCollisions = {"40001", "40P01", "23505"};
+    const char* code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    collided_ |= code != nullptr && std::ranges::contains(kCollisions, code);
+    return Fault();
+  }
+
+  Result<Reply> Run(const char* statements) { return Check(PQexec(connection_, statements)); }
+
+  Result<Reply> Run(const char* statement, Parameters parameters) {
+    const int count = static_cast<int>(parameters.size());
+    std::vector<Oid> types(count);
+    std::vector<std::string> texts(count);
+    std::vector<const char*> values(count);
+    for (int i = 0; i < count; ++i) {
+      const Parameter& parameter = parameters.begin()[i];
+      if (const auto* integer = std::get_if<int64_t>(&parameter)) {
+        types[i] = kBigintType;
+        values[i] = (texts[i] = std::to_string(*integer)).c_str();
+      } else if (const auto* text = std::get_if<std::string_view>(&parameter)) {
+        types[i] = kTextType;
+        values[i] = (texts[i] = PostgresText(*text)).c_str();
+      }
+    }
+    std::string& name = statements_[{statement, types}];
+    if (name.empty()) {
+      const std::string fresh = std::format("s{}", ++prepared_);
+      LG_TRY(Check(PQprepare(connection_, fresh.c_str(), statement, count, types.data())));
+      name = fresh;
+    }
+    return Check(
+        PQexecPrepared(connection_, name.c_str(), count, values.data(), nullptr, nullptr, 0));
+  }
+
+  static Result<Row::Cell> ReadCell(const PGresult& reply, int row, int column) {
+    if (PQgetisnull(&reply, row, column) != 0) return Row::Cell();
+    const std::string_view text(PQgetvalue(&reply, row, column), PQgetlength(&reply, row, column));
+    if (PQftype(&reply, column) != kTextType) {
+      if (const auto integer = ParseInteger(text)) return Row::Cell(*integer);
+    } else if (!text.starts_with(kHexMark)) {
+      return Row::Cell(std::string(text));
+    } else if (auto bytes = FromHex(text.substr(1))) {
+      return Row::Cell(*std::move(bytes));
+    }
+    return Fail(ErrorKind::kCorrupt, "the state database holds '{}' in {}", Excerpt(text),
+                PQfname(&reply, column));
+  }
+
+  PGconn* const connection_;
+  // Prepared statements' names, by the address of the literal and the types of its values.
+  std::map<std::pair<const char*, std::vector<Oid>>, std::string> statements_;
+  int prepared_ = 0;
+  bool collided_ = false;
+};
+
+class Postgres final : public Database {
+ public:
+  explicit Postgres(std::string url) : url_(std::move(url)) {}
+
+  Status Transact(bool write, const Step& step) override {
+    return Attempt(write ? Mode::kWrite : Mode::kRead, step);
+  }
+
+  Status Attempt(Mode mode, const Step& step) {
+    for (int attempt = 1;; ++attempt) {
+      std::unique_ptr<Connection> connection = LG_TRY(Take());
+      Status status = connection->Transact(mode, step);
+      const bool collided = connection->collided();
+      const bool was_cut = !connection->is_usable();
+      Return(std::move(connection));
+      if (status || status.error().kind == ErrorKind::kUnknownOutcome) return status;
+      if (attempt == kMaxAttempts || !(collided || was_cut)) return status;
+      if (collided && mode == Mode::kWrite) mode = Mode::kWriteAlone;
+    }
+  }
+
+ private:
+  Result<std::unique_ptr<Connection>> Take() {
+    std::unique_lock lock(mutex_);
+    if (!returned_.wait_for(lock, kConnectionWait, [this] { return taken_ < kMaxConnections; })) {
+      return Fail(ErrorKind::kUnavailable, "all {} connections to the state database are busy",
+                  kMaxConnections);
+    }
+    ++taken_;
+    if (!idle_.empty()) {
+      std::unique_ptr<Connection> connection = std::move(idle_.back());
+      idle_.pop_back();
+      return connection;
+    }
+    lock.unlock();
+    auto opened = Connection::Open(url_);
+    if (!opened) Return(nullptr);
+    return opened;
+  }
+
+  void Return(std::unique_ptr<Connection> connection) {
+    const std::lock_guard lock(mutex_);
+    --taken_;
+    if (connection != nullptr && connection->is_usable()) {
+      idle_.push_back(std::move(connection));
+    } else {
+      idle_.clear();  // What cut one, such as a restart, has probably cut them all.
+    }
+    returned_.notify_one();
+  }
+
+  const std::string url_;
+  std::mutex mutex_;
+  std::condition_variable returned_;
+  std::vector<std::unique_ptr<Connection>> idle_;
+  int taken_ = 0;
+};
+
+}  // namespace
+
+std::string PostgresText(std::string_view text) {
+  const bool is_plain = IsUtf8(text) && !text.contains('\0') && !text.starts_with(kHexMark);
+  return is_plain ? std::string(text) : kHexMark + ToHex(text);
+}
+
+Result<std::unique_ptr<Database>> OpenPostgres(const std::string& url) {
+  // libpq's own message would quote the URL, with its password. An unescaped @ would put part of
+  // the password into the host's name, and so into later errors.
+  const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> parsed(
+      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+  if (parsed == nullptr || std::ranges::count(url, '@') > 1 ||
+      !(url.starts_with("postgresql://") || url.starts_with("postgres://")) ||
+      (url.contains('@') && url.find('@') > url.find('/', url.find("//") + 2))) {
+    return Invalid(
+        "--state must be a URL like postgresql://user@host:5432/database, with special "
+        "characters percent-encoded");
+  }
+  auto database = std::make_unique<Postgres>(url);
+  LG_TRY(database->Attempt(Mode::kMigrate, Migrate));
+  return database;
+}
+
+}  // namespace lakegate::state

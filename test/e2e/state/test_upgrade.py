@@ -1,0 +1,42 @@
+"""What earlier releases stored opens whole."""
+
+import shutil
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+from harness.audit import local_path
+
+VERSION1 = Path(__file__).parent / "version1"
+# rows.staged holds the row of this body. The hashes are those that version 1 stored.
+BODY, BODY_HASH = b'{"n": 2}\n', "3e62ee39e626525c74378b4d11c3b722"
+SLICES = "18:190:9da595bf019ae017:-1 "
+
+
+def test_version_1_keeps_its_tables_staged_rows_and_producers(server):
+    server.post_rows("a.b", [{"n": 1}], wait="visible")
+    server.stop()
+    path = server.data / "state/lakegate.db"
+    newer = path.rename(server.data / "newer.db")
+    with closing(sqlite3.connect(path)) as old, old:
+        old.executescript((VERSION1 / "state.sql").read_text())
+        old.execute("ATTACH ? AS newer", [str(newer)])
+        for table in ("namespaces", "entries"):
+            columns = ", ".join(row[1] for row in old.execute(f"PRAGMA main.table_info({table})"))
+            old.execute(f"INSERT INTO main.{table} SELECT {columns} FROM newer.{table}")
+        [(table_id, location)] = old.execute("SELECT id, location FROM main.entries")
+        uri, now = f"{location}/_staging/old.staged", int(time.time() * 1000)
+        shutil.copy(VERSION1 / "rows.staged", local_path(uri))
+        old.execute("UPDATE main.entries SET last_ticket = 2")
+        ticket = (table_id, uri, SLICES, now)
+        old.execute("INSERT INTO main.tickets VALUES (?, 2, ?, ?, 0, 1, 8, ?, NULL)", ticket)
+        receipt = (table_id, BODY_HASH, now)
+        old.execute("INSERT INTO main.receipts VALUES (?, 'p', 1, ?, 1, 2, ?)", receipt)
+
+    server.start()
+
+    headers = {"Lakegate-Producer": "p", "Lakegate-Sequence": "1"}
+    assert server.post("a.b", BODY, headers=headers).ok() == {"rows": 1, "duplicate": True}
+    server.post("a.b", b'{"n": 3}', headers={**headers, "Lakegate-Sequence": "2"}).ok()
+    assert sorted(server.read("a.b")["n"].to_pylist()) == [1, 2, 3]
