@@ -96,6 +96,10 @@ class Splitter {
         } else {
           in_string = c == '"';
           depth += (c == '{' || c == '[') - (c == '}' || c == ']');
+          if (depth < 0) {
+            return Invalid("line {}: malformed JSON: '{}' closes nothing", line_ + lines_within_,
+                           c);
+          }
         }
         lines_within_ += c == '\n';
       }

@@ -22,6 +22,17 @@ std::string KeyText(const Schema& schema) {
   return Excerpt(Join(names, ","));
 }
 
+// Whether `now` has the key of `before`, and all its fields under their names.
+bool Extends(const Schema& now, const Schema& before) {
+  if (now.SameAs(before)) return true;
+  bool extends = now.identifier_field_ids == before.identifier_field_ids;
+  VisitFields(before.fields, [&](const Field& field) {
+    const Field* kept = now.FindField(field.id);
+    extends = extends && kept != nullptr && kept->name == field.name;
+  });
+  return extends;
+}
+
 // The member that goes into a column, unless it is null.
 const Item* ValueFor(const Item& object, const Field& column) {
   if (const Item* exact = object.Find(column.name)) return exact;
@@ -256,8 +267,17 @@ Status Destination::CheckTakesDeletes() const {
 }
 
 Status Destination::Commit(catalog::Tables& tables, commit::Committer& committer) {
-  if (!has_grown_) return {};
-  if (table_ == nullptr) {
+  if (table_ != nullptr) {
+    // The gateway would infer from the lines what has gone since: text columns, and no key.
+    const Result<commit::TablePtr> now = tables.Load(name_);
+    if (!now && now.error().kind != ErrorKind::kNoSuchTable) return std::unexpected(now.error());
+    if (!now || (*now)->id != table_->id ||
+        !Extends((*now)->metadata.schema(), table_->metadata.schema())) {
+      return Fail(ErrorKind::kOverloaded,
+                  "it was dropped or altered while the events were read; send them again");
+    }
+    if (!has_grown_) return {};
+  } else {
     catalog::NewTable wanted{.schema = schema_, .create_namespace = true};
     if (origin_) wanted.properties.emplace(kOriginProperty, *origin_);
     const Result<commit::TablePtr> created = tables.Create(name_, wanted, nullptr);

@@ -24,7 +24,7 @@ class Destination {
   // Appends the event's changes as lines of JSON. After an error nothing has changed but `out`.
   Status Translate(const Event& event, std::string& out);
 
-  // Creates the table or adds its columns, so that it takes those lines.
+  // Creates the table or adds its columns, so that it takes those lines. Requires some.
   Status Commit(catalog::Tables& tables, commit::Committer& committer);
 
   const catalog::TableName& name() const { return name_; }

@@ -76,10 +76,11 @@ struct Reading {
 
 class Events::Batch {
  public:
-  Batch(Gateway& gateway, Target target, Options options)
+  Batch(Gateway& gateway, Target target, Options options, ErrorKind unfit_table)
       : gateway_(gateway),
         target_(std::move(target)),
         options_(std::move(options)),
+        unfit_table_(unfit_table),
         placeholder_(options_),
         spool_(gateway.decode_resources().spool_directory, 0),
         reading_(std::in_place, gateway.decode_resources().memory) {}
@@ -136,6 +137,12 @@ class Events::Batch {
     return {};
   }
 
+  template <typename T>
+  Result<T> BlameTable(Result<T> result) const {
+    if (FailedWith(result, ErrorKind::kInvalid)) result.error().kind = unfit_table_;
+    return result;
+  }
+
   Result<Table*> Route(const Origin& origin) {
     const bool is_routed = target_.table.empty();
     if (is_routed && origin.table.empty()) {
@@ -151,11 +158,10 @@ class Events::Batch {
     }
     const catalog::TableName name{target_.space, last};
     LG_TRY(Validate(name));
-    Result<commit::TablePtr> found = gateway_.tables().Load(name);
-    if (FailedWith(found, ErrorKind::kNoSuchTable)) found = nullptr;
-    Destination destination = LG_TRY(WithContext(
-        Destination::Open(name, LG_TRY(std::move(found)), is_routed, options_, placeholder_),
-        ToString(name)));
+    const commit::TablePtr found = LG_TRY(BlameTable(gateway_.Find(name)));
+    Destination destination = LG_TRY(
+        WithContext(BlameTable(Destination::Open(name, found, is_routed, options_, placeholder_)),
+                    ToString(name)));
     return &tables_.emplace(std::move(last), Table{std::move(destination), Lines(spool_)})
                 .first->second;
   }
@@ -167,14 +173,22 @@ class Events::Batch {
       committed.error().kind = ErrorKind::kUnavailable;
     }
     LG_TRY(committed);
-    return gateway_.Prepare(
-        table.destination.name(), table.lines,
-        {.content_type = "application/x-ndjson", .size_bytes = table.lines.size()});
+    const auto prepare = [&](ByteSource& body, int64_t size_bytes) {
+      return gateway_.Prepare(table.destination.name(), body,
+                              {.content_type = "application/x-ndjson", .size_bytes = size_bytes});
+    };
+    Result<Prepared> prepared = prepare(table.lines, table.lines.size());
+    if (FailedWith(prepared, ErrorKind::kInvalid)) {
+      StringSource nothing("");
+      LG_TRY(BlameTable(prepare(nothing, 0)));
+    }
+    return prepared;
   }
 
   Gateway& gateway_;
   const Target target_;
   const Options options_;
+  const ErrorKind unfit_table_;
   const Placeholder placeholder_;
   Spool spool_;
   std::optional<Reading> reading_;
@@ -182,8 +196,9 @@ class Events::Batch {
   int64_t pending_bytes_ = 0;
 };
 
-Events::Events(Gateway& gateway, Target target, Options options)
-    : batch_(std::make_unique<Batch>(gateway, std::move(target), std::move(options))) {}
+Events::Events(Gateway& gateway, Target target, Options options, ErrorKind unfit_table)
+    : batch_(std::make_unique<Batch>(gateway, std::move(target), std::move(options), unfit_table)) {
+}
 Events::~Events() = default;
 
 Status Events::Add(const Message& message) { return batch_->Add(message); }

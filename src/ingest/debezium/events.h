@@ -30,7 +30,9 @@ struct Message {
 // goes to a temporary file. Not thread-safe.
 class Events {
  public:
-  Events(Gateway& gateway, Target target, Options options);
+  // A table that can take no event at all gives an error of the kind `unfit_table`.
+  Events(Gateway& gateway, Target target, Options options,
+         ErrorKind unfit_table = ErrorKind::kInvalid);
   ~Events();
 
   // After kInvalid the message is at fault and nothing of it is kept, so that others may follow.

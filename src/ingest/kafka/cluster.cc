@@ -74,6 +74,8 @@ Result<Topics> Cluster::FindTopics() const {
 }
 
 Result<Topics> Cluster::Describe(const std::set<std::string>& names) const {
+  // Failed connections leave events, which would pile up.
+  rd_kafka_poll(client_->get(), 0);
   Topics topics;
   if (names.empty()) return topics;
   std::vector<const char*> texts;

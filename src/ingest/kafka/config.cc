@@ -132,7 +132,8 @@ Status ParseFormat(const Json& json, SourceConfig& source) {
   source.options = LG_TRY(Settings(json, "options"));
   if (source.format == Format::kDebezium) {
     if (!source.metadata.empty()) return Invalid("format = \"debezium\" takes no 'metadata'");
-    LG_TRY(debezium::Options::Parse(source.options));
+    if (LG_TRY(debezium::Options::Parse(source.options)).table_name && !json.contains("namespace"))
+      return Invalid("the option table-name needs 'namespace' in place of 'table'");
     return {};
   }
   if (source.options.contains("encoding")) return Invalid("records are UTF-8; remove 'encoding'");

@@ -289,14 +289,13 @@ Status Consumer::CheckTopics() {
     subscribe_at_ = {};
     return Fail(ErrorKind::kUnavailable, "a topic was deleted");
   }
-  check_topics_at_ = DeadlineIn(kLookForTopicsMs);
   return {};
 }
 
 Status Consumer::Flush() {
   if (flush_at_ == Deadline::max()) return {};
-  // Fetching does not notice a replaced topic. A busy source is spared most of these round trips.
-  if (!IsFull() || HasPassed(check_topics_at_)) LG_TRY(CheckTopics());
+  // Fetching does not notice a replaced topic, so only an id seen after the fetch vouches for it.
+  LG_TRY(CheckTopics());
   std::span<const Record> rest = records_;
   do {
     rest = rest.subspan(LG_TRY(Land(rest)));

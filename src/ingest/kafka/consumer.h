@@ -82,7 +82,6 @@ class Consumer {
   Status assignment_;
   Status revocation_;
   Deadline subscribe_at_;
-  Deadline check_topics_at_;
 
   std::pmr::monotonic_buffer_resource bytes_;
   std::vector<Record> records_;

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "iceberg/value.h"
+#include "ingest/debezium/encoding.h"
+#include "ingest/declared_columns.h"
 #include "ingest/decode/limits.h"
 #include "ingest/kafka/avro_record.h"
 
@@ -44,10 +46,30 @@ void AppendOnOneLine(std::string_view json, std::string& out) {
       out.begin() + start, out.end(), [](char c) { return c == '\n' || c == '\r'; }, '\t');
 }
 
+bool IsBytes(TypeId type) { return type == TypeId::kBinary || type == TypeId::kFixed; }
+
+// Avro lets a string evolve into bytes and back. Bytes reach decoding as base64, which it would
+// store as text, and it would take text for base64.
+Status CheckBytesStayBytes(const std::vector<iceberg::Field>& declared,
+                           const std::vector<iceberg::Field>& columns) {
+  for (const iceberg::Field& field : declared) {
+    const iceberg::Field* column = debezium::FindColumn(columns, field.name);
+    if (column == nullptr) continue;
+    if (IsBytes(field.type.id) != IsBytes(column->type.id)) {
+      return Invalid("column \"{}\" is {}, and the record's schema gives {}; rename one of them",
+                     Excerpt(column->name), ToString(column->type), ToString(field.type));
+    }
+    if (field.type.id == column->type.id)
+      LG_TRY(CheckBytesStayBytes(field.type.fields, column->type.fields));
+  }
+  return {};
+}
+
 }  // namespace
 
 Lines::Lines(const Feed& feed, const commit::TableVersion* table) : feed_(feed) {
   if (table == nullptr) return;
+  if (feed.registry) columns_ = table->metadata.schema().fields;
   for (const int id : table->metadata.schema().identifier_field_ids)
     key_columns_.push_back(table->metadata.schema().PathOf(id));
 }
@@ -82,7 +104,11 @@ Status Lines::AppendValue(const Record& record) {
   const std::optional<iceberg::Type>& type = schema->root().column;
   if (!type || type->id != TypeId::kStruct || body_[start] != '{')
     return Invalid("the Avro value is not a record with fields");
-  if (!std::ranges::contains(used_, schema)) used_.push_back(schema);
+  if (std::ranges::contains(used_, schema)) return {};
+  LG_TRY(CheckBytesStayBytes(type->fields, columns_));
+  int last_id = 0;
+  MergeDeclared(columns_, type->fields, last_id);
+  used_.push_back(schema);
   return {};
 }
 
@@ -93,6 +119,8 @@ Status Lines::AppendDelete(const Record& record) {
     LG_TRY(WithContext(AppendAvro(*record.key, record.time_ms), "key"));
   } else if (const std::string_view object = ObjectIn(*record.key); !object.empty()) {
     AppendOnOneLine(object, body_);
+  } else if (record.key->starts_with('\0')) {
+    return Invalid("a tombstone's key is binary; send it as text or as a JSON object");
   } else {
     // Text, with or without JSON's quotes.
     const Json json =

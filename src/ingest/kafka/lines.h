@@ -36,6 +36,8 @@ class Lines {
 
   const Feed& feed_;
   std::vector<std::string> key_columns_;
+  // For Avro: the table's, with those that the schemas in `used_` will add.
+  std::vector<iceberg::Field> columns_;
   std::string body_;
   std::vector<const Record*> records_;
   std::map<uint32_t, Result<std::shared_ptr<const AvroSchema>>> schemas_;

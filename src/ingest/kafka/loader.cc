@@ -110,9 +110,9 @@ Result<Load> Loader::PrepareLines(std::span<const Record> records, commit::Table
 
 Result<Load> Loader::PrepareEvents(std::span<const Record> records) const {
   const SourceConfig& config = feed_.config;
-  debezium::Events events(feed_.gateway,
-                          {config.table.space, config.routed ? "" : config.table.name},
-                          LG_TRY(debezium::Options::Parse(config.options)));
+  debezium::Events events(
+      feed_.gateway, {config.table.space, config.routed ? "" : config.table.name},
+      LG_TRY(debezium::Options::Parse(config.options)), ErrorKind::kUnavailable);
   std::vector<DeadLetter> refused;
   for (const Record& record : records)
     LG_TRY(Sort(record, events.Add({record.key, record.value, record.partition->topic}), refused));

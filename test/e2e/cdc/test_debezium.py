@@ -296,9 +296,26 @@ def test_bodies_may_be_arrays_or_indented(server):
     array = json.dumps([*events, None], indent=2).encode()
     for body in [array, "".join(json.dumps(e, indent=1) for e in events).encode()]:
         assert send(server, body, headers=plain, key="id").ok()["rows"] == 3
-    for body in [array[:-1], array[:40], array + b"{}", b"[{},]"]:
+    stray_bracket = b"}\n".join(json.dumps(e).encode() for e in events[:2])
+    for body in [array[:-1], array[:40], array + b"{}", b"[{},]", stray_bracket]:
         assert "malformed" in refusal(send(server, body, headers=plain, on_error="dead-letter"))
     assert rows(server) == [e["after"] for e in events]
+
+
+def test_a_table_dropped_during_a_request_does_not_come_back_without_its_key(server, catalog):
+    create(server, "id long, n long")
+    first = ndjson([keyed(1, event("c", {"id": 1, "n": 1}))])
+
+    def body():
+        # More than the sockets can hold, so the server has read the event.
+        yield first + b"\n" * (32 << 20)
+        catalog.drop_table("db.orders")
+
+    reply = server.request("POST", table_path("db.orders", "/debezium"), body())
+    assert reply.status == 429, reply.body
+    send(server, first).ok()
+    assert catalog.load_table("db.orders").schema().identifier_field_names() == {"id"}
+    assert rows(server) == [{"id": 1, "n": 1}]
 
 
 def test_a_body_larger_than_memory_lands_in_order(start_server):

@@ -186,6 +186,24 @@ def test_avro_schemas_evolve_and_an_outage_of_the_registry_is_waited_out(
     ]
 
 
+def test_avro_text_and_bytes_are_not_taken_for_each_other(kafka, start_source, registry):
+    def encode(id, text, raw):
+        kinds = {str: "string", bytes: "bytes"}
+        items = {"type": "array", "items": kinds[type(raw)]}
+        schema = registry.register(record(id="long", text=kinds[type(text)], raw=items))
+        return registry.encode(schema, {"id": id, "text": text, "raw": [raw]})
+
+    bad = [encode(1, b"abcd", b"abcd"), encode(2, "abcd", "abcd")]
+    topic = kafka.create_topic()
+    kafka.produce(topic, [encode(0, "abcd", b"abcd"), *bad])
+    source = start_source(topic, format="avro", registry={"url": registry.url})
+    source.caught_up()
+    kafka.produce(topic, bad)
+    source.caught_up()
+    assert source.rows() == [{"id": 0, "text": "abcd", "raw": [b"abcd"]}]
+    assert [letter["original"] for letter in source.dead_letters()] == bad * 2
+
+
 def test_records_upsert_and_tombstones_delete_in_a_keyed_table(kafka, start_source):
     topic = kafka.create_topic()
     source = start_source(topic)
@@ -198,6 +216,14 @@ def test_records_upsert_and_tombstones_delete_in_a_keyed_table(kafka, start_sour
     source.caught_up()
     assert source.rows() == [{"id": 0, "v": "b"}, {"id": 3, "v": "c"}, {"id": 4, "v": "a"}]
     assert [letter["position"] for letter in source.dead_letters()] == [9, 11]
+
+
+def test_a_binary_key_is_not_taken_for_text(kafka, start_source):
+    topic = kafka.create_topic()
+    source = start_source(topic)
+    source.server.cli("create", "db.t", "id string", "--key", "id")
+    kafka.produce(topic, [(b'\0\0\0\0\x07"a"', None)])
+    assert source.caught_up()["dead-letters"] == 1
 
 
 def test_avro_keys_delete(kafka, start_source, registry):
@@ -246,3 +272,19 @@ def test_debezium_events_reach_one_table_for_each_source_table(kafka, start_sour
     ]
     assert source.rows("cdc.users") == [{"id": 1, "name": "n"}]
     assert [d["original"] for d in source.dead_letters("cdc.s")] == [b"not an event"]
+
+
+def test_debezium_events_wait_for_a_table_that_can_take_none(kafka, start_source):
+    topic = kafka.create_topic()
+    source = start_source(topic, format="debezium", table=None, namespace="db")
+    source.server.cli("create", "db.t", "id long not null")
+    kafka.produce(topic, [({"id": 1}, {"op": "c", "after": {"id": 1}, "source": {"table": "t"}})])
+    assert source.until(lambda s: "has no key" in (s["error"] or ""))["state"] == "retrying"
+
+    codec = "write.parquet.compression-codec"
+    source.server.cli("set", "db.t", f"{codec}=lzo")
+    source.server.cli("set", "db.t", "--key", "id")
+    assert source.until(lambda s: "lzo" in (s["error"] or ""))["state"] == "retrying"
+    source.server.cli("set", "db.t", f"{codec}=zstd")
+    assert source.caught_up()["dead-letters"] == 0
+    assert source.ids() == [1]

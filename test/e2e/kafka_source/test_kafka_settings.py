@@ -84,6 +84,7 @@ def test_a_missing_topic_is_reported_and_awaited(kafka, start_source):
         ({"format": "avro"}, "[kafka.registry] go together"),
         ({"format": "avro", "registry": {"url": "http://u:hunter2@127.0.0.1"}}, "no credentials"),
         ({"format": "debezium", "options": {"keys": "id"}}, "keys"),
+        ({"format": "debezium", "options": {"table-name": "{table}"}}, "needs 'namespace'"),
         ({"namespace": "db"}, "takes the place of 'table'"),
         ({"topics": ["a.*"]}, "a pattern begins with ^"),
         ({"topics": ["^("]}, "regular expression"),
