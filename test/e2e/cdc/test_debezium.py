@@ -296,7 +296,7 @@ def test_bodies_may_be_arrays_or_indented(server):
     array = json.dumps([*events, None], indent=2).encode()
     for body in [array, "".join(json.dumps(e, indent=1) for e in events).encode()]:
         assert send(server, body, headers=plain, key="id").ok()["rows"] == 3
-    stray_bracket = b"}\n".join(json.dumps(e).encode() for e in events[:2])
+    stray_bracket = b"}\n".join(json.dumps(e).encode() for e in events[:2])[:-1]
     for body in [array[:-1], array[:40], array + b"{}", b"[{},]", stray_bracket]:
         assert "malformed" in refusal(send(server, body, headers=plain, on_error="dead-letter"))
     assert rows(server) == [e["after"] for e in events]
