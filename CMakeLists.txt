@@ -44,7 +44,7 @@ include_directories(src)
 include(cmake/layers.cmake)
 
 # Lowest first: a folder may include only those before it.
-add_layer(base LIBRARIES spdlog::spdlog)
+add_layer(base LIBRARIES spdlog::spdlog ${UTF8PROC_LIBRARY})
 add_layer(storage LIBRARIES aws-cpp-sdk-s3 aws-cpp-sdk-core CURL::libcurl)
 add_layer(avro LIBRARIES ZLIB::ZLIB Snappy::snappy zstd::libzstd_shared)
 add_layer(iceberg LIBRARIES roaring::roaring)
@@ -54,8 +54,7 @@ add_layer(commit)
 add_layer(catalog)
 add_layer(scan ARROW)
 add_layer(merge ARROW)
-add_layer(ingest ARROW LIBRARIES simdjson::simdjson PkgConfig::rdkafka ${ICONV_LIBRARY}
-          ${UTF8PROC_LIBRARY})
+add_layer(ingest ARROW LIBRARIES simdjson::simdjson PkgConfig::rdkafka ${ICONV_LIBRARY})
 add_layer(maintain ARROW)
 add_layer(service ARROW)
 add_layer(api LIBRARIES ArrowFlight::arrow_flight_shared ${GRPC_LIBRARY})

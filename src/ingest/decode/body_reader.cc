@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "ingest/decode/columnar_reader.h"
 #include "ingest/decode/text_reader.h"
+#include "ingest/decode/windows_1252.h"
 
 namespace lakegate::ingest {
 namespace {
@@ -94,6 +95,10 @@ Result<std::unique_ptr<BodyReader>> BodyReader::Open(ByteSource& body, const Bod
                                                      const DecodeResources& resources,
                                                      RowPolicy policy) {
   TextOptions options = LG_TRY(TextOptions::Parse(format.options));
+  if (format.batches) {
+    return OpenBatchReader(format.batches, format.size_bytes.value_or(kUnknownSizeBytes),
+                           std::move(options), resources, std::move(policy));
+  }
   Media media = LG_TRY(ParseContentType(format.content_type, options));
   // Memory is reserved only after this, so a small body from a slow client holds none.
   std::unique_ptr<BodySource> source = LG_TRY(BodySource::Open(body));
@@ -124,6 +129,10 @@ Result<std::unique_ptr<BodyReader>> BodyReader::Open(ByteSource& body, const Bod
 
   source = LG_TRY(BodySource::AsUtf8(std::move(source), options.encoding));
   if (media == Media::kUndeclared) media = LG_TRY(SniffText(source->head()));
+  if (media != Media::kJson && !options.encoding) {
+    source = LG_TRY(
+        BodySource::Open(FromWindows1252IfPlain(std::move(source), resources.spool_directory)));
+  }
   if (media == Media::kTsv && !options.delimiter) options.delimiter = '\t';
   auto grammar = media == Media::kJson ? MakeJsonFormat(std::move(options), false)
                                        : MakeCsvFormat(std::move(options));

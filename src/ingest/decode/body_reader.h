@@ -19,6 +19,8 @@
 
 namespace lakegate::ingest {
 
+class BatchBody;
+
 struct BodyFormat {
   // The Content-Type header. If it is empty or curl's form default, the body decides.
   std::string content_type;
@@ -29,6 +31,8 @@ struct BodyFormat {
   // For NDJSON that the server put together from messages: it is UTF-8 whatever its first bytes,
   // and each line that is not blank is exactly one row, good or bad.
   bool one_row_per_line = false;
+  // If set, these are the rows, and the body's bytes are not read.
+  std::shared_ptr<BatchBody> batches;
 };
 
 struct DecodeResources {

@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "ingest/decode/windows_1252.h"
+
 namespace lakegate::ingest {
 namespace {
 
@@ -12,13 +14,9 @@ using namespace std::string_view_literals;
 
 class Transcoder final : public ByteSource {
  public:
-  // Requires an encoding that iconv knows.
-  Transcoder(std::unique_ptr<ByteSource> source, std::string encoding)
-      : source_(std::move(source)),
-        encoding_(std::move(encoding)),
-        converter_(iconv_open(kUtf8.data(), encoding_.c_str())) {
-    LG_CHECK(reinterpret_cast<intptr_t>(converter_) != -1);
-  }
+  // Closes `converter` in the end.
+  Transcoder(std::unique_ptr<ByteSource> source, std::string encoding, iconv_t converter)
+      : source_(std::move(source)), encoding_(std::move(encoding)), converter_(converter) {}
   Transcoder(const Transcoder&) = delete;
   Transcoder& operator=(const Transcoder&) = delete;
   ~Transcoder() override { iconv_close(converter_); }
@@ -89,8 +87,14 @@ Result<std::unique_ptr<BodySource>> BodySource::Open(ByteSource& source) {
   return body;
 }
 
+Result<std::unique_ptr<BodySource>> BodySource::Open(std::unique_ptr<ByteSource> source) {
+  auto body = LG_TRY(Open(*source));
+  body->owned_source_ = std::move(source);
+  return body;
+}
+
 Result<std::unique_ptr<BodySource>> BodySource::AsUtf8(std::unique_ptr<BodySource> body,
-                                                       std::optional<std::string> encoding) {
+                                                       std::optional<std::string>& encoding) {
   for (const auto& [mark, marked] : {std::pair("\xEF\xBB\xBF"sv, kUtf8),
                                      {"\xFF\xFE\0\0"sv, "UTF-32LE"},
                                      {"\0\0\xFE\xFF"sv, "UTF-32BE"},
@@ -101,12 +105,15 @@ Result<std::unique_ptr<BodySource>> BodySource::AsUtf8(std::unique_ptr<BodySourc
     encoding = marked;
     break;
   }
-  if (!encoding) encoding = GuessEncoding(body->head());
-  if (encoding == kUtf8) return body;
-  auto transcoder = std::make_unique<Transcoder>(std::move(body), *encoding);
-  auto text = LG_TRY(Open(*transcoder));
-  text->owned_source_ = std::move(transcoder);
-  return text;
+  const std::string name = encoding.value_or(std::string(GuessEncoding(body->head())));
+  if (name == kUtf8) return body;
+  if (name == kWindows1252) return Open(FromWindows1252(std::move(body)));
+  iconv_t converter = iconv_open(kUtf8.data(), name.c_str());
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    return Fail(ErrorKind::kUnsupportedMedia, "the server's iconv cannot read {}; send UTF-8",
+                name);
+  }
+  return Open(std::make_unique<Transcoder>(std::move(body), name, converter));
 }
 
 Result<size_t> BodySource::Read(std::span<char> buffer) {

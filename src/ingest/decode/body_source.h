@@ -15,10 +15,11 @@ class BodySource final : public ByteSource {
   static constexpr size_t kHeadBytes = 64 * kKiB;
 
   static Result<std::unique_ptr<BodySource>> Open(ByteSource& source);
+  static Result<std::unique_ptr<BodySource>> Open(std::unique_ptr<ByteSource> source);
 
-  // The same body in UTF-8 with no byte-order mark. A mark overrules `encoding`.
+  // The same body in UTF-8 with no byte-order mark. A mark overrules `encoding`, and replaces it.
   static Result<std::unique_ptr<BodySource>> AsUtf8(std::unique_ptr<BodySource> body,
-                                                    std::optional<std::string> encoding);
+                                                    std::optional<std::string>& encoding);
 
   // Both are for use before the first Read.
   std::string_view head() const { return unread_; }

@@ -10,6 +10,7 @@
 #include "datafile/arrow_result.h"
 #include "datafile/spool.h"
 #include "ingest/decode/arrow_json.h"
+#include "ingest/decode/batch_body.h"
 #include "ingest/decode/batch_sources.h"
 #include "ingest/decode/conform.h"
 #include "ingest/decode/json_tokens.h"
@@ -83,17 +84,6 @@ class StreamInput final : public arrow::io::InputStream {
   bool keeping_ = true;
 };
 
-bool IsAscii(std::string_view text) {
-  std::array<uint64_t, 4> seen{};
-  for (; text.size() >= sizeof seen; text.remove_prefix(sizeof seen)) {
-    std::array<uint64_t, 4> words;
-    std::memcpy(words.data(), text.data(), sizeof words);
-    for (size_t i = 0; i < seen.size(); ++i) seen[i] |= words[i];
-  }
-  for (const uint8_t byte : text) seen[0] |= byte;
-  return ((seen[0] | seen[1] | seen[2] | seen[3]) & 0x8080'8080'8080'8080) == 0;
-}
-
 // Checks all the text at once, where Arrow would check each value. False also in doubt.
 template <typename Offset>
 bool IsValidText(const arrow::ArrayData& data, std::shared_ptr<arrow::DataType> binary) {
@@ -144,7 +134,9 @@ class ColumnarReader final : public BodyReader {
         allowance_(resources.memory),
         spool_(std::make_shared<Spool>(resources.spool_directory, spool_bytes_)) {}
 
-  Status Start() {
+  // `batches` stand in for the body of an Arrow stream.
+  Status Start(std::shared_ptr<BatchBody> batches = nullptr) {
+    batches_ = std::move(batches);
     LG_TRY(allowance_.Ensure(spool_bytes_ * kMemoryPerBodyByte + kMemoryPerRequestBytes));
     if (format_ != ColumnarFormat::kArrowStream) LG_TRY(spool_->WriteAll(*body_));
     LG_TRY(Rewind());
@@ -155,6 +147,7 @@ class ColumnarReader final : public BodyReader {
   Result<bool> ReadKnown(const iceberg::Schema& schema, const RowSink& sink) override {
     if (LG_TRY(Infer(schema, 0)).fields != schema.fields) return false;
     if (stream_) stream_->StopKeeping();
+    if (batches_) batches_->StopKeeping();
     LG_TRY(ReadRest(schema, sink));
     finished_ = true;
     return true;
@@ -204,6 +197,11 @@ class ColumnarReader final : public BodyReader {
   }
 
   Status Rewind() {
+    if (batches_) {
+      batches_->Rewind();
+      source_ = batches_;
+      return {};
+    }
     source_ = LG_TRY(Guarded([&]() -> Result<BatchSource> {
       if (format_ == ColumnarFormat::kArrowStream) {
         stream_ = std::make_shared<StreamInput>(*spool_, *body_, size_bytes_);
@@ -279,6 +277,7 @@ class ColumnarReader final : public BodyReader {
   Allowance allowance_;
   const std::shared_ptr<Spool> spool_;
   std::shared_ptr<StreamInput> stream_;
+  std::shared_ptr<BatchBody> batches_;
   BatchSource source_;
   Shape shape_;
   std::vector<std::string> untyped_;
@@ -297,6 +296,16 @@ Result<std::unique_ptr<BodyReader>> OpenColumnarReader(std::unique_ptr<BodySourc
   auto reader = std::make_unique<ColumnarReader>(std::move(body), size_bytes, format,
                                                  std::move(options), resources, std::move(policy));
   LG_TRY(reader->Start());
+  return reader;
+}
+
+Result<std::unique_ptr<BodyReader>> OpenBatchReader(std::shared_ptr<BatchBody> batches,
+                                                    int64_t size_bytes, TextOptions options,
+                                                    const DecodeResources& resources,
+                                                    RowPolicy policy) {
+  auto reader = std::make_unique<ColumnarReader>(nullptr, size_bytes, ColumnarFormat::kArrowStream,
+                                                 std::move(options), resources, std::move(policy));
+  LG_TRY(reader->Start(std::move(batches)));
   return reader;
 }
 

@@ -17,4 +17,9 @@ Result<std::unique_ptr<BodyReader>> OpenColumnarReader(std::unique_ptr<BodySourc
                                                        const DecodeResources& resources,
                                                        RowPolicy policy);
 
+Result<std::unique_ptr<BodyReader>> OpenBatchReader(std::shared_ptr<BatchBody> batches,
+                                                    int64_t size_bytes, TextOptions options,
+                                                    const DecodeResources& resources,
+                                                    RowPolicy policy);
+
 }  // namespace lakegate::ingest

@@ -1,6 +1,7 @@
 #include "ingest/decode/conform.h"
 
 #include <cmath>
+#include <set>
 
 #include <arrow/api.h>
 #include <arrow/compute/cast.h>
@@ -13,7 +14,6 @@
 #include "datafile/nested_array.h"
 #include "ingest/decode/column.h"
 #include "ingest/decode/limits.h"
-#include "ingest/decode/names.h"
 
 namespace lakegate::ingest {
 namespace {
@@ -56,20 +56,24 @@ std::optional<iceberg::Type> PrimitiveTypeOf(const arrow::DataType& type) {
   return std::nullopt;
 }
 
+std::unexpected<Error> RepeatedColumn(std::string_view path) {
+  return Invalid(
+      "duplicate column \"{}\" (letter case and spaces around a name do not count); rename one",
+      Excerpt(path));
+}
+
 Status Describe(const arrow::DataType& type, int depth, Shape& shape, int& count);
 
 Status DescribeChildren(const arrow::FieldVector& fields, int depth, Shape& shape, int& count) {
   if (depth > kMaxNestingDepth) return TooDeep();
+  std::set<std::string> names;
   for (size_t i = 0; i < fields.size(); ++i) {
     const std::string name = shape.kinds == Shape::kStruct ? fields[i]->name()
                              : shape.kinds == Shape::kList ? "element"
                              : i == 0                      ? "key"
                                                            : "value";
-    if (shape.positions.contains(FoldName(name))) {
-      return Invalid("duplicate column \"{}\" (letter case does not count); rename one",
-                     Excerpt(ChildPath(shape.path, name)));
-    }
-    LG_TRY(Describe(*fields[i]->type(), depth + 1, *LG_TRY(shape.Child(name, count)), count));
+    if (!names.insert(name).second) return RepeatedColumn(ChildPath(shape.path, name));
+    LG_TRY(Describe(*fields[i]->type(), depth + 1, *LG_TRY(shape.AddColumn(name, count)), count));
   }
   return {};
 }
@@ -136,12 +140,16 @@ class Conformer {
   Result<arrow::ArrayVector> MatchByName(const arrow::FieldVector& fields, const NestedParts& parts,
                                          const Node& node) {
     arrow::ArrayVector arrays(node.children.size());
-    for (size_t i = 0; i < fields.size(); ++i) {
-      const ArrayPtr& array = parts.children[i];
-      if (const int found = node.Find(fields[i]->name()); found >= 0) {
-        arrays[found] = LG_TRY(Convert(array, node.children[found]));
-      } else if (IsTyped(*array->type()) && array->null_count() < array->length()) {
-        return NoSuchColumn(node, fields[i]->name());
+    for (const bool exact : {true, false}) {
+      for (size_t i = 0; i < fields.size(); ++i) {
+        const std::string& name = fields[i]->name();
+        if (node.positions.contains(name) != exact) continue;
+        const ArrayPtr& array = parts.children[i];
+        if (const int found = node.Find(name); found >= 0 && !arrays[found]) {
+          arrays[found] = LG_TRY(Convert(array, node.children[found]));
+        } else if (IsTyped(*array->type()) && array->null_count() < array->length()) {
+          return found < 0 ? NoSuchColumn(node, name) : RepeatedColumn(ChildPath(node.path, name));
+        }
       }
     }
     for (size_t i = 0; i < arrays.size(); ++i) {

@@ -3,7 +3,6 @@
 #include "ingest/decode/csv_layout.h"
 #include "ingest/decode/csv_records.h"
 #include "ingest/decode/json_tokens.h"
-#include "ingest/decode/names.h"
 #include "ingest/decode/scalars.h"
 #include "ingest/decode/text_format.h"
 
@@ -30,30 +29,15 @@ class CsvFormat final : public TextFormat {
  public:
   explicit CsvFormat(TextOptions options) : TextFormat(std::move(options)) {}
 
-  Result<size_t> Start(std::string_view head, bool head_is_all) override {
+  Result<size_t> Start(std::string_view head, bool head_is_all, const Node& known) override {
     if (!head.contains('\n') && head.contains('\r')) line_end_ = '\r';
-    layout_ = LG_TRY(FindCsvLayout(head, head_is_all, line_end_, options_));
+    layout_ = LG_TRY(ChooseLayout(head, head_is_all, known));
     options_.delimiter = layout_.delimiter;
+    first_positions_ = Bind(known);
     head.remove_prefix(layout_.rows_offset);
-    first_rows_ = head_is_all ? head : head.substr(0, Cut(head, true));
+    if (!known.children.empty())
+      LG_TRY(Preview(head_is_all ? head : head.substr(0, Cut(head, true)), known));
     return layout_.rows_offset;
-  }
-
-  Status Preview(const Node& known) override {
-    const std::string text = std::exchange(first_rows_, {});
-    const std::vector<int> positions = Bind(known);
-    std::vector<Shape> columns(positions.size());
-    CsvRecords records(text, layout_.delimiter, layout_.is_spaced);
-    while (records.Next().value_or(false)) {
-      if (!CheckRecord(records.cells())) continue;
-      for (size_t i = 0; i < positions.size(); ++i) {
-        if (positions[i] >= 0) Survey(records.cells()[i], known.children[positions[i]], columns[i]);
-      }
-    }
-    std::vector<Shape*> surveyed;
-    surveyed.reserve(columns.size());
-    for (Shape& column : columns) surveyed.push_back(&column);
-    return SettleHabits(surveyed, {}, options_);
   }
 
   Status Conclude(const Node& known, Shape& row) override {
@@ -105,7 +89,7 @@ class CsvFormat final : public TextFormat {
                  Progress& progress) const override {
     const std::vector<int> positions = Bind(known);
     int fields = 0;
-    for (const std::string& name : layout_.names) LG_TRY(shape.Child(name, fields));
+    for (const std::string& name : layout_.names) LG_TRY(shape.AddColumn(name, fields));
     return Walk(chunk, INT64_MAX, progress, [&](std::span<const Cell> cells) -> Status {
       for (size_t i = 0; i < cells.size(); ++i) {
         if (positions[i] >= 0) {
@@ -119,18 +103,51 @@ class CsvFormat final : public TextFormat {
   }
 
  private:
-  // For each name of the header, the position of its column, or -1. "Order Date" finds order_date
-  // unless another name does.
+  // A first line that names a column of the table is no title, unless the header below it does too.
+  Result<CsvLayout> ChooseLayout(std::string_view head, bool head_is_all, const Node& known) const {
+    const auto names_a_column = [&](const Result<CsvLayout>& layout) {
+      const auto is_known = [&](const std::string& name) { return known.Find(name) >= 0; };
+      return layout && std::ranges::any_of(layout->names, is_known);
+    };
+    Result<CsvLayout> found = FindCsvLayout(head, head_is_all, line_end_, options_);
+    if (known.children.empty() || options_.skip_lines || names_a_column(found)) return found;
+    TextOptions untitled = options_;
+    untitled.skip_lines = 0;
+    Result<CsvLayout> plain = FindCsvLayout(head, head_is_all, line_end_, untitled);
+    return names_a_column(plain) ? plain : found;
+  }
+
+  // Settles what the first rows show in the known columns.
+  Status Preview(std::string_view text, const Node& known) {
+    const std::vector<int>& positions = first_positions_;
+    std::vector<Shape> columns(positions.size());
+    CsvRecords records(text, layout_.delimiter, layout_.is_spaced);
+    while (records.Next().value_or(false)) {
+      if (!CheckRecord(records.cells())) continue;
+      for (size_t i = 0; i < positions.size(); ++i) {
+        if (positions[i] >= 0) Survey(records.cells()[i], known.children[positions[i]], columns[i]);
+      }
+    }
+    std::vector<Shape*> surveyed;
+    surveyed.reserve(columns.size());
+    for (Shape& column : columns) surveyed.push_back(&column);
+    return SettleHabits(surveyed, {}, options_);
+  }
+
+  // For each name of the header, the position of its column, or -1. The closest spelling gets it,
+  // so "Order Date" finds order_date unless another name does.
   std::vector<int> Bind(const Node& row) const {
+    enum class Match { kExact, kFolded, kWithUnderscores };
     std::vector<int> positions(layout_.names.size(), -1);
     std::vector<bool> taken(row.children.size());
-    for (const bool with_underscores : {false, true}) {
+    for (const Match match : {Match::kExact, Match::kFolded, Match::kWithUnderscores}) {
       for (size_t i = 0; i < positions.size(); ++i) {
         if (positions[i] >= 0) continue;
         std::string name = layout_.names[i];
-        if (with_underscores) std::ranges::replace(name, ' ', '_');
+        if (match == Match::kWithUnderscores) std::ranges::replace(name, ' ', '_');
         const int found = row.Find(name);
         if (found < 0 || taken[found]) continue;
+        if (match == Match::kExact && row.children[found].name != name) continue;
         taken[found] = true;
         positions[i] = found;
       }
@@ -199,6 +216,16 @@ class CsvFormat final : public TextFormat {
     return {};
   }
 
+  // Such a word would make its column a string for good.
+  bool HasWordInNewColumn(std::span<const Cell> cells) const {
+    for (size_t i = 0; i < std::min(cells.size(), first_positions_.size()); ++i) {
+      if (first_positions_[i] < 0 && !IsEmpty(cells[i]) &&
+          !ReadNumber(TrimSpaces(cells[i].text), std::nullopt))
+        return true;
+    }
+    return false;
+  }
+
   template <typename ReadRow>
   Status Walk(const Chunk& chunk, int64_t max_rows, Progress& progress, ReadRow read_row) const {
     LG_TRY(CheckUtf8(chunk.text, progress.offset));
@@ -210,9 +237,13 @@ class CsvFormat final : public TextFormat {
       if (!LG_TRY(found)) break;
       const bool is_last = records.offset() >= end_of_rows;
       if (is_last && options_.last_row == EdgeRow::kSkip) continue;
-      LG_TRY(CheckEdge(records.cells(), chunk.starts_body && progress.rows == 0, is_last));
-      LG_TRY(CheckRecord(records.cells()));
-      LG_TRY(read_row(std::span(records.cells()).first(layout_.names.size())));
+      const std::span<const Cell> cells = records.cells();
+      // What looks like units or totals is data if the table's own columns take its words.
+      Status edge = CheckEdge(cells, chunk.starts_body && progress.rows == 0, is_last);
+      if (!edge && HasWordInNewColumn(cells)) return edge;
+      Status read = CheckRecord(cells);
+      if (read) read = read_row(cells.first(layout_.names.size()));
+      if (!read) return edge ? read : edge;
       ++progress.rows;
     }
     progress.offset = records.offset();
@@ -220,7 +251,7 @@ class CsvFormat final : public TextFormat {
   }
 
   CsvLayout layout_;
-  std::string first_rows_;  // Until the preview.
+  std::vector<int> first_positions_;  // Among the columns that the table had before this body.
 };
 
 }  // namespace

@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "base/names.h"
 #include "base/text.h"
 #include "ingest/decode/json_tokens.h"
-#include "ingest/decode/names.h"
 #include "ingest/decode/spellings.h"
 
 namespace lakegate::ingest {
@@ -172,7 +172,8 @@ Result<size_t> SkipPreamble(std::string_view head, char line_end, const TextOpti
 
 Result<std::vector<std::string>> ReadNames(std::span<const Cell> cells) {
   std::vector<std::string> names;
-  for (const Cell& cell : cells) names.emplace_back(TrimName(cell.text));
+  for (const Cell& cell : cells)
+    names.emplace_back(TrimName(cell.text).empty() ? "" : Trim(cell.text));
   while (!names.empty() && names.back().empty()) names.pop_back();
   // A data frame's index is saved with no name.
   if (!names.empty() && names[0].empty()) names[0] = "_c0";
@@ -181,7 +182,7 @@ Result<std::vector<std::string>> ReadNames(std::span<const Cell> cells) {
     if (name.empty()) {
       return Invalid("column {} of the header has no name; {}", seen.size() + 1, kTitleAdvice);
     }
-    if (!seen.insert(FoldName(name)).second) {
+    if (!seen.insert(AsciiLower(name)).second) {
       return Invalid(
           "duplicate column \"{}\" in the header (letter case does not count); rename one",
           Excerpt(name));
@@ -194,6 +195,18 @@ Result<std::vector<std::string>> ReadNames(std::span<const Cell> cells) {
     return Invalid("the first line holds values; add a header line that names the columns");
   }
   return names;
+}
+
+// `text` starts with the header.
+bool IsSpaced(std::string_view text, const CsvLayout& layout) {
+  CsvRecords records(text, layout.delimiter);
+  for (size_t row = 0; row < kSampleRecords && records.Next().value_or(false); ++row) {
+    for (size_t i = 1; i < std::min(records.cells().size(), layout.names.size()); ++i) {
+      const Cell& cell = records.cells()[i];
+      if (cell.quoted ? row == 0 : !cell.text.empty() && cell.text[0] != ' ') return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -223,12 +236,7 @@ Result<CsvLayout> FindCsvLayout(std::string_view head, bool head_is_all, char li
   size_t error_offset = 0;
   LG_TRY(WithContext(CheckUtf8(head.substr(0, records.offset()), error_offset), "the header"));
   layout.names = LG_TRY(ReadNames(records.cells()));
-  const auto is_spaced = [](const Cell& cell) {
-    return !cell.quoted && cell.text.starts_with(' ');
-  };
-  layout.is_spaced = layout.names.size() > 1 &&
-                     std::ranges::all_of(
-                         std::span(records.cells()).subspan(1, layout.names.size() - 1), is_spaced);
+  layout.is_spaced = IsSpaced(head, layout);
   layout.starts_with_units = options.first_row == EdgeRow::kCheck &&
                              StartsWithUnits(Records(reading.records).subspan(1), options);
   if (options.first_row == EdgeRow::kSkip) LG_TRY(WithContext(records.Next(), "the first row"));

@@ -19,7 +19,7 @@ struct CsvLayout {
   char delimiter = ',';
   std::vector<std::string> names;
   size_t rows_offset = 0;
-  // Whether the header has a space after each delimiter, which is then no part of any cell.
+  // Whether the first lines have a space after each delimiter, which is then no part of any cell.
   bool is_spaced = false;
   // Whether the first row has words where the rows below it have numbers.
   bool starts_with_units = false;

@@ -241,8 +241,8 @@ class Observer final : public JsonWalker {
         if (!child->type.is_nested()) return Pass(depth + 1);
         name = child->name;
       }
-      if (next >= shape.children.size() || shape.children[next].name != name) {
-        const Shape* found = LG_TRY(shape.Child(name, fields_));
+      if (next >= shape.children.size() || shape.children[next].spelling != name) {
+        const Shape* found = LG_TRY(shape.Child(name, fields_, /*exact=*/child != nullptr));
         next = found - shape.children.data();
       }
       Shape& field = shape.children[next++];
@@ -275,7 +275,8 @@ class JsonFormat final : public TextFormat {
   JsonFormat(TextOptions options, JsonLayout layout)
       : TextFormat(std::move(options)), layout_(layout) {}
 
-  Result<size_t> Start(std::string_view head, bool /*head_is_all*/) override {
+  Result<size_t> Start(std::string_view head, bool /*head_is_all*/,
+                       const Node& /*known*/) override {
     numbers_rows_ = layout_ == JsonLayout::kLoose && Trim(head).starts_with('[');
     if (numbers_rows_) layout_ = JsonLayout::kArray;
     return 0;

@@ -2,6 +2,9 @@
 
 #include <simdjson.h>
 
+#include <array>
+#include <cstring>
+
 #include "base/text.h"
 #include "ingest/decode/text_format.h"
 
@@ -29,6 +32,17 @@ Status CheckStrings(std::string_view text, size_t& error_offset) {
 }
 
 }  // namespace
+
+bool IsAscii(std::string_view text) {
+  std::array<uint64_t, 4> seen{};
+  for (; text.size() >= sizeof seen; text.remove_prefix(sizeof seen)) {
+    std::array<uint64_t, 4> words;
+    std::memcpy(words.data(), text.data(), sizeof words);
+    for (size_t i = 0; i < seen.size(); ++i) seen[i] |= words[i];
+  }
+  for (const uint8_t byte : text) seen[0] |= byte;
+  return ((seen[0] | seen[1] | seen[2] | seen[3]) & 0x8080'8080'8080'8080) == 0;
+}
 
 Status CheckUtf8(std::string_view text, size_t& error_offset) {
   if (simdjson::validate_utf8(text)) return {};

@@ -3,11 +3,11 @@
 #include <arrow/type.h>
 
 #include "base/lru_cache.h"
+#include "base/names.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "datafile/arrow_schema.h"
 #include "datafile/nested_array.h"
-#include "ingest/decode/names.h"
 
 namespace lakegate::ingest {
 namespace {

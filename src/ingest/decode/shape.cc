@@ -1,8 +1,8 @@
 #include "ingest/decode/shape.h"
 
+#include "base/names.h"
 #include "base/text.h"
 #include "ingest/decode/limits.h"
-#include "ingest/decode/names.h"
 #include "ingest/decode/scalars.h"
 
 namespace lakegate::ingest {
@@ -113,7 +113,7 @@ void Extend(Type& type, const Shape& shape, int& last_id, std::vector<std::strin
   std::vector<Field> added;
   for (size_t i = 0; i < shape.children.size(); ++i) {
     const Shape& child = shape.children[i];
-    auto known = std::ranges::find(type.fields, child.name, &Field::name);
+    auto known = std::ranges::find(type.fields, child.spelling, &Field::name);
     if (known == type.fields.end()) {
       known = std::ranges::find(type.fields, FoldName(child.name),
                                 [](const Field& field) { return FoldName(field.name); });
@@ -155,13 +155,13 @@ class NameCheck {
       const std::string path = ChildPath(parent, field.name);
       const bool is_new = field.id > last_old_id_;
       if (is_new) LG_TRY(CheckName(field.name, path));
-      const auto [seen, is_first] = paths_.try_emplace(AsciiLower(path), path, is_new);
+      const auto [seen, is_first] = paths_.try_emplace(FoldName(path), path, is_new);
       if (!is_first && (is_new || seen->second.second)) {
         return Invalid(
             "the columns \"{}\" and \"{}\" would differ only in {}, which engines such "
             "as Spark cannot tell apart; use one spelling or rename one",
             Excerpt(seen->second.first), Excerpt(path),
-            seen->second.first == path ? "nesting" : "letter case");
+            seen->second.first == path ? "nesting or spaces" : "letter case");
       }
       if (paths_.size() > kMaxColumns) return TooManyColumns();
       LG_TRY(Visit(field.type.fields, path));
@@ -242,8 +242,9 @@ bool Shape::Covers(const Shape& other) const {
          });
 }
 
-Result<Shape*> Shape::Child(std::string_view child_name, int& count) {
-  std::string folded = FoldName(child_name);
+Result<Shape*> Shape::Child(std::string_view child_name, int& count, bool exact) {
+  // No folded name starts with a space.
+  std::string folded = exact ? ' ' + std::string(child_name) : FoldName(child_name);
   if (const auto found = positions.find(folded); found != positions.end()) {
     return &children[found->second];
   }
@@ -252,15 +253,21 @@ Result<Shape*> Shape::Child(std::string_view child_name, int& count) {
   positions.emplace(std::move(folded), children.size());
   const std::string_view trimmed = TrimName(child_name);
   Shape& child = children.emplace_back(std::string(trimmed), ChildPath(path, trimmed));
+  child.spelling = child_name;
+  child.is_exact = exact;
   child.key = PaddedKey(child_name);
   return &child;
+}
+
+Result<Shape*> Shape::AddColumn(std::string_view child_name, int& count) {
+  return Child(child_name, count, /*exact=*/positions.contains(FoldName(child_name)));
 }
 
 Status Shape::Merge(const Shape& other, int& count) {
   LG_TRY(Add(other.kinds));
   for (size_t i = 0; i < kClueCount; ++i) Note(static_cast<Clue>(i), other.examples[i]);
   for (const Shape& child : other.children) {
-    LG_TRY(LG_TRY(Child(child.name, count))->Merge(child, count));
+    LG_TRY(LG_TRY(Child(child.spelling, count, child.is_exact))->Merge(child, count));
   }
   return {};
 }

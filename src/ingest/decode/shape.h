@@ -50,7 +50,10 @@ struct Shape {
   bool Covers(const Shape& other) const;
 
   // Adds the child if no other has its folded name. `count` tallies the fields of the whole tree.
-  Result<Shape*> Child(std::string_view child_name, int& count);
+  // If `exact`, only an exact child of the same spelling counts, as a table may have "a" and "A".
+  Result<Shape*> Child(std::string_view child_name, int& count, bool exact = false);
+  // Adds a child whatever the others are called. Requires a spelling that none of them has.
+  Result<Shape*> AddColumn(std::string_view child_name, int& count);
   Status Merge(const Shape& other, int& count);
 
   std::string name;
@@ -62,6 +65,8 @@ struct Shape {
   std::vector<Shape> children;
   std::map<std::string, size_t, std::less<>> positions;  // By folded name.
   std::array<std::string, kClueCount> examples;
+  std::string spelling;  // The name as it was first written, not trimmed.
+  bool is_exact = false;
   PaddedKey key;
   int64_t last_object = 0;  // The last JSON object that had the field, counted within a chunk.
 };

@@ -61,13 +61,11 @@ class TextFormat {
  public:
   virtual ~TextFormat() = default;
 
-  // Looks at the start of the body, and gives the length of what comes before the rows.
-  virtual Result<size_t> Start(std::string_view head, bool head_is_all) = 0;
+  // Looks at the start of the body, and gives the length of what comes before the rows. `known` has
+  // the columns that the table had before this body; their cells may show the writer's habits.
+  virtual Result<size_t> Start(std::string_view head, bool head_is_all, const Node& known) = 0;
 
-  // Settles what the start of the body shows of its writer's habits, in the known columns.
-  virtual Status Preview(const Node& /*known*/) { return {}; }
-
-  // Settles the rest, once Observe has gathered all of the body in `row`.
+  // Settles the other habits, once Observe has gathered all of the body in `row`.
   virtual Status Conclude(const Node& /*known*/, Shape& /*row*/) { return {}; }
 
   // The length of the whole rows at the start of `text`; 0 if there is none yet.

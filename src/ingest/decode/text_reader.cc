@@ -115,17 +115,11 @@ class TextReader final : public BodyReader {
         allowance_(resources.memory),
         spool_(resources.spool_directory, window_bytes_) {}
 
-  Status Start() {
-    LG_TRY(allowance_.Ensure(base_memory_bytes_));
-    std::string header(LG_TRY(format_->Start(body_->head(), body_->head_is_all())), '\0');
-    LG_TRY(ReadFully(*body_, header));
-    next_line_ += CountLines(header, format_->line_end());
-    return {};
-  }
+  Status Reserve() { return allowance_.Ensure(base_memory_bytes_); }
 
   Result<bool> ReadKnown(const iceberg::Schema& schema, const RowSink& sink) override {
     const auto plan = LG_TRY(Plan::For(schema));
-    LG_TRY(format_->Preview(plan->row));
+    LG_TRY(ReadHeader(plan->row));
     const ChunkDecoder decoder(*format_, *plan, policy_);
     Pipeline pipeline(
         cpu_, window_bytes_, [this] { return ReadChunk(); },
@@ -154,6 +148,7 @@ class TextReader final : public BodyReader {
   bool InferCheckedAll() const override { return checked_all_; }
 
   Status ReadRest(const iceberg::Schema& schema, const RowSink& sink) override {
+    LG_TRY(ReadHeader({}));
     if (format_->has_habits() && !surveyed_) LG_TRY(Survey(schema));
     const auto plan = LG_TRY(Plan::For(schema));
     const ChunkDecoder decoder(*format_, *plan, policy_);
@@ -173,8 +168,18 @@ class TextReader final : public BodyReader {
     size_t size;
   };
 
+  // Does nothing after the first time.
+  Status ReadHeader(const Node& known) {
+    if (std::exchange(has_header_, true)) return {};
+    std::string header(LG_TRY(format_->Start(body_->head(), body_->head_is_all(), known)), '\0');
+    LG_TRY(ReadFully(*body_, header));
+    next_line_ += CountLines(header, format_->line_end());
+    return {};
+  }
+
   // What the rest of the body shows beyond `schema`.
   Result<Shape> Survey(const iceberg::Schema& schema) {
+    LG_TRY(ReadHeader({}));
     const auto plan = LG_TRY(Plan::For(schema));
     const ChunkDecoder decoder(*format_, *plan, policy_);
     Pipeline pipeline(cpu_, window_bytes_, Rest(),
@@ -288,6 +293,7 @@ class TextReader final : public BodyReader {
 
   std::string carried_;  // The start of the next chunk.
   int64_t next_line_ = 1;
+  bool has_header_ = false;
   bool started_ = false;
   bool ended_ = false;
 
@@ -309,7 +315,7 @@ Result<std::unique_ptr<BodyReader>> OpenTextReader(std::unique_ptr<BodySource> b
                                                    RowPolicy policy) {
   auto reader = std::make_unique<TextReader>(std::move(body), size_bytes, std::move(format),
                                              resources, std::move(policy));
-  LG_TRY(reader->Start());
+  LG_TRY(reader->Reserve());
   return reader;
 }
 

@@ -4,8 +4,10 @@ import json
 import re
 import uuid
 
+import pyarrow as pa
 import pytest
 
+from harness.bodies import encode
 from harness.server import Server, table_path
 
 CSV, JSON = "text/csv", "application/json"
@@ -52,6 +54,7 @@ SAME = {
     "mark and CRLF": "\ufeff" + csv().replace("\n", "\r\n"),
     "UTF-16": csv("\t").encode("utf-16"),
     "UTF-32": csv().encode("utf-32"),
+    "Windows-1252": csv().encode("cp1252"),
     "blank rows": csv().replace("\n", "\n\n,,,,,\n"),
     "title": csv(before=["Sales report", ""]),
     "padded title": csv(";", before=["Sales, by day;;;;;", ";;;;;"]),
@@ -85,7 +88,6 @@ UNITS = csv().replace("\n", "\n,,EUR,,,\n", 1)
 AMBIGUOUS_DAYS = ["04/03/2026", "02/01/2026", "01/12/2025"]
 # The body, what the refusal says, the option that settles it, and the values of one column.
 SETTLED = {
-    "Windows-1252": (csv().encode("cp1252"), "not valid UTF-8", "encoding=windows-1252", None),
     "units": (UNITS, "line 2.*units", "first-row=skip", None),
     "totals": (csv(after=["Total,,2427.25,,,", ""]), "line 5.*totals", "last-row=skip", None),
     "day first": (
@@ -133,15 +135,19 @@ def new():
     return f"db.t{uuid.uuid4().hex}"
 
 
+def create(server, name, columns):
+    fields = [
+        {"id": n + 1, "name": column, "type": kind, "required": False}
+        for n, (column, kind) in enumerate(columns.items())
+    ]
+    table = {"name": name.removeprefix("db."), "schema": {"type": "struct", "fields": fields}}
+    server.call("POST", "/v1/namespaces/db/tables", table)
+    return name
+
+
 @pytest.fixture
 def existing(server, new):
-    fields = [
-        {"id": n + 1, "name": name, "type": kind, "required": False}
-        for n, (name, kind) in enumerate(COLUMNS.items())
-    ]
-    table = {"name": new.removeprefix("db."), "schema": {"type": "struct", "fields": fields}}
-    server.call("POST", "/v1/namespaces/db/tables", table)
-    return new
+    return create(server, new, COLUMNS)
 
 
 @pytest.fixture(params=["new", "existing"])
@@ -262,3 +268,132 @@ def test_any_named_encoding_is_read(server, new):
     server.post(new, ("a\n" + "x表ソ\n" * 9999).encode("cp932"), "text/csv; charset=cp932").ok()
     assert rows(server, new) == [{"a": "x表ソ"}] * 9999
     assert "not valid cp932" in server.post(new, b"a\n\x95", "text/csv; charset=cp932").message
+
+
+def test_a_declared_latin_1_takes_every_byte(server, new):
+    server.post(new, b"a\nx\x81\x80\xff\n", "text/csv; charset=iso-8859-1").ok()
+    assert rows(server, new) == [{"a": "x\x81€ÿ"}]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Größe 5 m²", "informação à noite", "“It’s 20 °C” – 5 €", "Ærøskøbing", "¿Qué año?", "þýðing"],
+)
+@pytest.mark.parametrize("rows_before", [0, 30_000])
+def test_western_text_needs_no_encoding(server, new, text, rows_before):
+    body = "n,a\n" + "0,plain\n" * rows_before + f"1,{text}\n" * (rows_before + 1)
+    server.post(new, body.encode("cp1252"), CSV).ok()
+    assert rows(server, new, where="n = 1") == [{"n": 1, "a": text}] * (rows_before + 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("テスト", "cp932"),
+        ("山田", "cp932"),
+        ("東京都", "cp932"),
+        ("Москва", "cp1251"),
+        ("да", "cp1251"),
+        ("Ж", "cp1251"),
+        ("北京", "gbk"),
+        ("台北", "big5"),
+        ("서울", "euc-kr"),
+        ("Αθήνα", "cp1253"),
+        ("Wałęsa", "cp1250"),
+        ("Köln", "cp850"),
+        ("café", "macintosh"),
+    ],
+)
+def test_other_encodings_must_be_named(server, new, text, encoding):
+    body = f"n,a\n1,{text}\n".encode(encoding)
+    assert re.search("line 2.*not valid UTF-8.*encoding=", server.post(new, body, CSV).message)
+    server.post(new, body, CSV, query={"encoding": encoding}).ok()
+    assert rows(server, new) == [{"n": 1, "a": text}]
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type"),
+    [
+        pytest.param(b"a\ncaf\xc3\n", CSV, id="cut letter"),
+        pytest.param(b"a\nit\xe2\x80\n", CSV, id="cut quote"),
+        pytest.param(b"a\nZo\xc3\xab\n" + b"x\n" * 99_999 + b"caf\xe9\n", CSV, id="UTF-8 first"),
+        pytest.param(b"a\ncaf\xe9\n" + b"x\n" * 99_999 + b"Zo\xc3\xab\n", CSV, id="UTF-8 last"),
+        pytest.param(b"\xef\xbb\xbfa\ncaf\xe9\n", CSV, id="marked"),
+        pytest.param(b"a\ncaf\xe9\n", "text/csv; charset=utf-8", id="declared"),
+        pytest.param(b'{"a": "caf\xe9"}', JSON, id="JSON"),
+    ],
+)
+def test_damaged_utf_8_is_not_taken_for_windows_1252(server, new, body, content_type):
+    assert re.search("not valid UTF-8.*encoding=", server.post(new, body, content_type).message)
+
+
+def test_one_row_in_windows_1252_among_utf_8_is_set_aside(server, new):
+    body = b"n,a\n1,caf\xe9\n" + b"0,x\n" * 99_999 + "2,Zoë\n".encode() + b"0,x\n" * 99_999
+    reply = server.post(new, body, CSV, query={"on-error": "dead-letter"}).ok()
+    assert (reply["rows"], reply["dead-letters"]) == (199_999, 1)
+    assert rows(server, new, where="n > 0") == [{"n": 2, "a": "Zoë"}]
+
+
+@pytest.mark.parametrize(
+    ("body", "values"),
+    [
+        ("a,b\nx,1\nTotal,1\n", [("x", "1"), ("Total", "1")]),
+        ("a,b\nlow,high\n1,2\n3,4\n", [("low", "high"), ("1", "2"), ("3", "4")]),
+        ("a\nx;y\n1;2\n3;4\n", [("x;y", None), ("1;2", None), ("3;4", None)]),
+        ("a\nb;a\n1;2\n3;4\n", [("2", "1"), ("4", "3")]),
+        ("a, b\n1,x\n2, y\n", [("1", "x"), ("2", " y")]),
+    ],
+    ids=["totals", "units", "title", "real title", "spaces"],
+)
+def test_text_columns_take_rows_whatever_they_resemble(server, new, body, values):
+    create(server, new, {"a": "string", "b": "string"})
+    server.post(new, body, CSV).ok()
+    assert rows(server, new) == [{"a": a, "b": b} for a, b in values]
+
+
+@pytest.mark.parametrize("form", ["ndjson", "csv", "arrow", "parquet"])
+def test_columns_with_like_names_each_get_their_own_values(server, new, form):
+    row = {"é": 1, "É": 2, "a\u00a0": 3, "a": 4, "Order Date": 5, "order_date": 6}
+    create(server, new, dict.fromkeys(reversed(row), "long"))
+    server.post(new, *encode(pa.Table.from_pylist([{**row, "fresh": 7}]), form)).ok()
+    assert rows(server, new) == [{**row, "fresh": 7}]
+    assert server.post(f"{new}_2", *encode(pa.Table.from_pylist([row]), form)).status == 400
+
+
+@pytest.mark.parametrize("form", ["ndjson", "arrow"])
+def test_structs_with_like_names_each_get_their_own_fields(server, new, form):
+    def struct(n):
+        field = {"id": n, "name": "x", "type": "long", "required": False}
+        return {"type": "struct", "fields": [field]}
+
+    create(server, new, {"s": struct(8), "s ": struct(9)})
+    row = {"s ": {"x": 1, "y": 2}, "s": {"x": 3, "z": 4}}
+    server.post(new, *encode(pa.Table.from_pylist([row]), form)).ok()
+    assert rows(server, new) == [row]
+
+
+def test_two_arrow_columns_never_share_one_of_the_table(server, existing):
+    refusal = server.post(existing, *encode(pa.table({"ID": [1], "id": [2]}), "arrow"))
+    assert 'duplicate column "ID"' in refusal.message
+
+
+@pytest.mark.parametrize("form", ["parquet", "arrow"])
+def test_bad_rows_of_a_columnar_body_are_set_aside(server, new, form):
+    server.cli("create", new, "id int, day date, tags list<int>")
+    sent = [{"id": n, "day": "2026-01-31", "tags": [n] * (n % 3)} for n in range(1000)]
+    bad = {0: {"id": 2**40}, 499: {"day": 'no "day"'}, 500: {"tags": [1, 2**40]}, 999: {"day": "?"}}
+    for n, values in bad.items():
+        sent[n] |= values
+    body = encode(pa.Table.from_pylist(sent), form)
+    assert 'row 1: column "id"' in server.post(new, *body).message
+
+    reply = server.post(new, *body, query={"on-error": "dead-letter"}).ok()
+
+    assert (reply["rows"], reply["dead-letters"]) == (996, 4)
+    assert rows(server, new) == [row for n, row in enumerate(sent) if n not in bad]
+    letters = server.read(f"{new}_dead_letters").sort_by("position").to_pylist()
+    assert [(row["position"], json.loads(row["original"])) for row in letters] == [
+        (n + 1, sent[n]) for n in bad
+    ]
+    for letter, (column,) in zip(letters, bad.values(), strict=True):
+        assert letter["reason"].startswith(f'column "{column}')

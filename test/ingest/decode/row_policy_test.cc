@@ -60,8 +60,8 @@ TEST_F(BadRowTest, EveryLayoutGivesItsBadRowsWithTheirPlaces) {
       {"[{\"n\":1},\n7,\n {\"n\":\"],\"},{\"n\":2}]", R"(n:long (1)(2)|2:2:7|3:3:{"n":"],"})"},
       {R"([{"n":1}{"n":2},{"n":3}])", R"(n:long (3)|1:1:{"n":1}{"n":2})"},
       {R"([{"n":1},{"n":"x"},{"n")", "error: line 1: malformed JSON: the brackets and commas"},
-      {"n,s\r\n1,\"a\nb\"\r\nx,c\r\n2\r\n3,\xE9\r\n4,\"d\"e\r\n5,f\r\n6,\"g\r\n7,h",
-       "n:long s:string (1 'a\nb')(5 'f')(7 'h')|4:2:x,c|5:3:2|6:4:3,\xE9|7:5:4,\"d\"e|9:7:6,\"g"},
+      {"n,s\r\n1,\"a\nb\"\r\nx,c\r\n2\r\n3,\xFF\r\n4,\"d\"e\r\n5,f\r\n6,\"g\r\n7,h",
+       "n:long s:string (1 'a\nb')(5 'f')(7 'h')|4:2:x,c|5:3:2|6:4:3,\xFF|7:5:4,\"d\"e|9:7:6,\"g"},
       {"n,v\n,kg\n1,2\n3,4\nTotal,6\n", "n:long v:long (1 2)(3 4)|2:1:,kg|5:4:Total,6"}};
   for (const auto& [body, expected] : cases) ExpectResult(Sift(body), expected);
 

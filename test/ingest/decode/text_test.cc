@@ -104,7 +104,7 @@ TEST_F(DecodeTest, ReadsCsvAsPeopleSaveIt) {
       {"Report\na,b\nx,y\n", "error: line 2: expected 1 fields as in the header, found 2"},
       {"a,b\n1,\"x\n", "error: line 2: malformed CSV: the quote before x"},
       {"a,b\n1,\"x\"y\n", "error: line 2: malformed CSV: text follows the closing quote"},
-      {"a,b\n1,\xE9\n", "error: line 2: the bytes \"\\xe9\" are not valid UTF-8"},
+      {"a,b\n1,\xFF\n", "error: line 2: the bytes \"\\xff\" are not valid UTF-8"},
       {"a,b\n1,2\na,b\n", "error: line 3: the header appears again"},
       {"a,A\n1,2\n", "error: duplicate column \"A\""},
       {"1,2\n3,4\n", "error: the first line holds values"},

@@ -1,4 +1,4 @@
-#include "ingest/decode/names.h"
+#include "base/names.h"
 
 #include <utf8proc.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 
-namespace lakegate::ingest {
+namespace lakegate {
 
 std::string_view TrimName(std::string_view name) {
   for (size_t before = 0; before != name.size();) {
@@ -36,4 +36,4 @@ std::string FoldName(std::string_view name) {
   return folded;
 }
 
-}  // namespace lakegate::ingest
+}  // namespace lakegate
