@@ -1,5 +1,8 @@
 """Fixtures that run the real binary."""
 
+# Before pyarrow, which would load the system's older libstdc++.
+import sqlite3  # noqa: F401
+
 import pytest
 
 from harness.postgres import Postgres
