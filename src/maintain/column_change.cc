@@ -30,6 +30,19 @@ std::vector<Field*> ChainTo(std::vector<Field>& fields, int id) {
   return {};
 }
 
+void Renumber(Field& field, int last_id) {
+  field.id = ++last_id;
+  AssignFreshIds(field.type.fields, last_id);
+}
+
+std::vector<int> PrimitiveIds(const Field& root) {
+  std::vector<int> ids;
+  iceberg::VisitFields({root}, [&](const Field& field) {
+    if (!field.type.is_nested()) ids.push_back(field.id);
+  });
+  return ids;
+}
+
 std::optional<std::string> WhyFixed(const iceberg::TableMetadata& table, const Field& field,
                                     const std::string& path, const iceberg::Type& type) {
   if (field.type.id != TypeId::kInt && field.type.id != TypeId::kLong)
@@ -167,16 +180,25 @@ int ColumnChange::ids_needed() const {
   return count;
 }
 
-ColumnChange::Outcome ColumnChange::Apply(iceberg::Schema schema, int last_id) const {
+iceberg::Schema ColumnChange::Apply(iceberg::Schema schema, int last_id) const {
   Field& column = *ChainTo(schema.fields, field_id_).back();
   Field& renewed = *ChainTo(schema.fields, renewed_.id).back();
   column.type = type_;
   // Every file will have the column.
   renewed.initial_default.clear();
-  renewed.id = ++last_id;
-  AssignFreshIds(renewed.type.fields, last_id);
-  const int field_id = column.id;
-  return {std::move(schema), field_id};
+  column.initial_default.clear();
+  Renumber(renewed, last_id);
+  return schema;
+}
+
+std::map<int, int> ColumnChange::NewIds(int last_id) const {
+  Field renumbered = renewed_;
+  Renumber(renumbered, last_id);
+  const std::vector<int> old_ids = PrimitiveIds(renewed_);
+  const std::vector<int> new_ids = PrimitiveIds(renumbered);
+  std::map<int, int> ids;
+  for (size_t i = 0; i < old_ids.size(); ++i) ids[old_ids[i]] = new_ids[i];
+  return ids;
 }
 
 Result<std::shared_ptr<arrow::RecordBatch>> ColumnChange::Apply(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -25,12 +26,10 @@ class ColumnChange {
   const iceberg::Field& renewed() const { return renewed_; }
   int ids_needed() const;
 
-  struct Outcome {
-    iceberg::Schema schema;
-    int field_id = 0;
-  };
   // With new ids from last_id + 1.
-  Outcome Apply(iceberg::Schema schema, int last_id) const;
+  iceberg::Schema Apply(iceberg::Schema schema, int last_id) const;
+  // The ids that Apply gives to the primitive fields of renewed(), by their old ones.
+  std::map<int, int> NewIds(int last_id) const;
 
   // Requires rows that have the column, and the Arrow form of what Apply makes of their schema.
   // Fails with kUnprocessable if a value would change.

@@ -55,6 +55,21 @@ std::string IdentityOf(const scan::FileTask& task, int format_version) {
                      task.data.file.first_row_id.value_or(-1), format_version);
 }
 
+Status CheckNoneSetAside(Sql& sql, int64_t table_id) {
+  if (LG_TRY(ListTickets(sql, table_id, true, 1)).empty()) return {};
+  return Invalid("the table has rows that are set aside; first run `lakegate replay`");
+}
+
+// An automatic change must not abort a transaction, since nobody has asked for that.
+Status CheckNoTransaction(Sql& sql, int64_t table_id) {
+  using enum state::TransactionStatus;
+  for (const auto status : {kOpen, kPrepared}) {
+    if (LG_TRY(FindTransactionOn(sql, table_id, status)))
+      return Invalid("a transaction has the table");
+  }
+  return {};
+}
+
 // Copies files while writers go on, catches up with them, and holds them up only for the last few.
 class Retyper {
  public:
@@ -66,6 +81,7 @@ class Retyper {
 
   // Reads only the column, so that a value in the way stops the work before any is done.
   Status CheckValues() {
+    LG_TRY(context_.database().Read([&](Sql& sql) { return CheckNoneSetAside(sql, table_id_); }));
     LG_TRY(ReadHead());
     if (type_.id == iceberg::TypeId::kString) return {};
     const TableMetadata& table = head_->metadata;
@@ -74,7 +90,7 @@ class Retyper {
     });
     const iceberg::Schema column{.schema_id = table.current_schema_id, .fields = {*top}};
     const auto target =
-        LG_TRY(datafile::ToArrowSchema(change_.Apply(column, table.last_column_id).schema));
+        LG_TRY(datafile::ToArrowSchema(change_.Apply(column, table.last_column_id)));
     scan::DeleteLoader deletes(context_.store(), context_.memory_bytes / 4);
     const auto reader = LG_TRY(scan::TaskReader::Make(context_.store(), deletes, table, column));
     for (const scan::FileTask& task : tasks_) {
@@ -87,8 +103,9 @@ class Retyper {
     return {};
   }
 
-  // `job` may be null. With one, the next try clears away what a crash leaves.
+  // An automatic change has no `job`. With one, the next try clears away what a crash leaves.
   Status Run(const Intake& intake, state::Job* job) {
+    is_automatic_ = job == nullptr;
     // Reserved first, since files will have the ids while others add columns.
     LG_TRY(context_.Commit(table_id_, false, [&](Draft& draft) {
       last_id_ = draft.table().last_column_id;
@@ -141,7 +158,7 @@ class Retyper {
   Result<int64_t> CatchUp() {
     LG_TRY(ReadHead());
     const TableMetadata& table = head_->metadata;
-    const iceberg::Schema schema = change_.Apply(table.schema(), last_id_).schema;
+    const iceberg::Schema schema = change_.Apply(table.schema(), last_id_);
     iceberg::Schema written = schema;
     if (table.format_version >= 3)
       written.fields.append_range(std::array{scan::RowIdField(), scan::LastUpdatedField()});
@@ -165,7 +182,7 @@ class Retyper {
       if (LG_TRY(CatchUp()) <= kLastRoundBytes) break;
     }
     for (int tries = 1;; ++tries) {
-      LG_TRY(AwaitNonePrepared());
+      if (!is_automatic_) LG_TRY(AwaitNonePrepared());
       Status landed = Land(intake);
       if (!FailedWith(landed, ErrorKind::kConflict) || tries == kMaxLandings) return landed;
     }
@@ -206,12 +223,12 @@ class Retyper {
       return Fail(ErrorKind::kConflict, "other writers keep changing the table; try again");
     }
     LG_TRY(CheckStillPossible(table));
-    auto [schema, new_id] = change_.Apply(table.schema(), last_id_);
     iceberg::TableEditor editor(table);
-    LG_TRY(editor.AddSchema(std::move(schema)));
+    LG_TRY(editor.AddSchema(change_.Apply(table.schema(), last_id_)));
     LG_TRY(editor.SetCurrentSchema(iceberg::TableEditor::kLastAdded));
     LG_TRY(editor.Finish());
-    NoteRetypedField(table, change_.field_id(), new_id);
+    for (const auto& [old_id, new_id] : change_.NewIds(last_id_))
+      NoteRetypedField(table, old_id, new_id);
 
     commit::FileChanges changes{.operation = std::string(iceberg::kReplace)};
     changes.summary.emplace(scan::kRetypedKey, change_.path());
@@ -229,14 +246,18 @@ class Retyper {
   }
 
   Status Record(Sql& sql, const std::set<std::string>& used) const {
-    if (!LG_TRY(ListTickets(sql, table_id_, true, 1)).empty())
-      return Invalid("the table has rows that are set aside; first run `lakegate replay`");
+    LG_TRY(CheckNoneSetAside(sql, table_id_));
+    if (is_automatic_) LG_TRY(CheckNoTransaction(sql, table_id_));
     if (LG_TRY(WaitingRange(sql, table_id_)).first != 0)
       return Fail(ErrorKind::kConflict, "rows keep being staged for the table; try again");
     for (const auto& [identity, files] : copies_) {
       if (used.contains(identity)) continue;
       for (const DataFile& file : files)
         LG_TRY(RecordDeadFile(sql, table_id_, storage::CanonicalUri(file.path), context_.NowMs()));
+    }
+    for (const auto& [old_id, new_id] : change_.NewIds(last_id_)) {
+      if (LG_TRY(IsInferredColumn(sql, table_id_, old_id)))
+        LG_TRY(NoteInferredColumns(sql, table_id_, new_id - 1, new_id));
     }
     return EndWriteJob(sql, table_id_, instant_ms_);
   }
@@ -245,6 +266,7 @@ class Retyper {
   const int64_t table_id_;
   const ColumnChange change_;
   const iceberg::Type type_;
+  bool is_automatic_ = false;
   int last_id_ = 0;  // The new field ids follow it.
   int64_t instant_ms_ = 0;
   std::unordered_map<std::string, std::vector<DataFile>> copies_;  // By IdentityOf.
@@ -269,24 +291,29 @@ Result<bool> IsSmall(const Context& context, const commit::TableVersion& table) 
   return bytes < table.settings.retype_below_bytes && files <= kMaxAutomaticFiles;
 }
 
-// The change would abort an open transaction, which nobody has asked for.
-Result<bool> IsInferredAndFree(Sql& sql, int64_t table_id, int field_id) {
-  using enum state::TransactionStatus;
-  return LG_TRY(IsInferredColumn(sql, table_id, field_id)) &&
-         !LG_TRY(FindTransactionOn(sql, table_id, kOpen)) &&
-         !LG_TRY(FindTransactionOn(sql, table_id, kPrepared));
+// A tag is there to be rolled back to, which the change would rule out.
+bool HasTag(const TableMetadata& table) {
+  return !std::ranges::all_of(std::views::values(table.refs), &iceberg::SnapshotRef::is_branch);
 }
 
 Result<bool> TryAutomatically(const Context& context, const Intake& intake, int64_t table_id,
                               int field_id) {
   const TablePtr table = LG_TRY(context.committer.Head(table_id));
-  if (RetypedFields(table->metadata).contains(field_id)) return true;
-  if (table->settings.strict_schema || !LG_TRY(IsSmall(context, *table)) ||
-      !LG_TRY(context.database().Read(
-          [&](Sql& sql) { return IsInferredAndFree(sql, table_id, field_id); }))) {
+  const iceberg::Type type{iceberg::TypeId::kDouble};
+  if (const auto retyped = RetypedFields(table->metadata); retyped.contains(field_id)) {
+    field_id = retyped.at(field_id);
+    // Otherwise it only shares a list or map with the column that changed.
+    if (table->metadata.schema().FindField(field_id)->type.id != iceberg::TypeId::kLong)
+      return true;
+  }
+  const auto may_change = [&](Sql& sql) -> Result<bool> {
+    LG_TRY(CheckNoTransaction(sql, table_id));
+    return IsInferredColumn(sql, table_id, field_id);
+  };
+  if (table->settings.strict_schema || HasTag(table->metadata) ||
+      !LG_TRY(IsSmall(context, *table)) || !LG_TRY(context.database().Read(may_change))) {
     return false;
   }
-  const iceberg::Type type{iceberg::TypeId::kDouble};
   const ColumnChange change = LG_TRY(ColumnChange::Plan(table->metadata, field_id, type));
   // A large request's files count towards the table's size only once they are published.
   LG_TRY(intake.publisher.PublishAll(table_id, kDrainWaitMs));

@@ -12,8 +12,8 @@ Status CheckRetype(const iceberg::TableMetadata& table, const Request& request);
 
 Result<bool> Retype(const Context& context, Work& work);
 
-// Makes the column a double if the gateway inferred it, the table is small, and no value or
-// transaction is in the way. Gives whether it is one now.
+// Makes the column a double if the gateway inferred it, the table is small, and no value, tag or
+// transaction is in the way. Gives whether it has changed its type, now or earlier.
 Result<bool> RetypeIfSmall(const Context& context, const Intake& intake, int64_t table_id,
                            int field_id);
 

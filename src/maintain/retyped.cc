@@ -16,10 +16,15 @@ using iceberg::TableMetadata;
 // Holds "old:new,old:new".
 constexpr const char* kProperty = "lakegate.schema.retyped";
 
-bool Holds(const arrow::FieldVector& fields, int id) {
-  return std::ranges::any_of(fields, [&](const auto& field) {
-    return datafile::FieldIdOf(*field) == id || Holds(field->type()->fields(), id);
-  });
+// As RetypedFields gives them.
+using Renewals = std::map<int, int>;
+
+std::optional<int> FindOldId(const arrow::FieldVector& fields, const Renewals& renewals) {
+  for (const auto& field : fields) {
+    if (const auto id = datafile::FieldIdOf(*field); id && renewals.contains(*id)) return id;
+    if (const auto id = FindOldId(field->type()->fields(), renewals)) return id;
+  }
+  return std::nullopt;
 }
 
 bool HasMetrics(const DataFile& file, int id) {
@@ -27,11 +32,15 @@ bool HasMetrics(const DataFile& file, int id) {
          iceberg::Find(file.value_counts, id) != nullptr;
 }
 
-Result<bool> HasOldField(Draft& draft, const DataFile& file, int old_id, int new_id) {
-  if (file.content != iceberg::FileContent::kData)
-    return std::ranges::contains(file.equality_ids, old_id);
-  if (HasMetrics(file, new_id)) return false;
-  if (HasMetrics(file, old_id) || file.format != "PARQUET") return HasMetrics(file, old_id);
+Result<std::optional<int>> FindOldId(Draft& draft, const DataFile& file, const Renewals& renewals) {
+  const bool is_data = file.content == iceberg::FileContent::kData;
+  bool is_unsure = false;
+  for (const auto& [old_id, new_id] : renewals) {
+    if (is_data ? HasMetrics(file, old_id) : std::ranges::contains(file.equality_ids, old_id))
+      return old_id;
+    is_unsure = is_unsure || (is_data && !HasMetrics(file, new_id));
+  }
+  if (!is_unsure || file.format != "PARQUET") return std::nullopt;
   // The writer kept no metrics of the column, so only the file can tell.
   const iceberg::NameMapping no_names;
   datafile::ParquetReadOptions options{.name_mapping = &no_names};
@@ -43,49 +52,54 @@ Result<bool> HasOldField(Draft& draft, const DataFile& file, int old_id, int new
   }
   const auto reader =
       LG_TRY(datafile::ParquetReader::Open(LG_TRY(draft.env().store.Open(file.path)), options));
-  return Holds(reader->schema()->fields(), old_id);
+  return FindOldId(reader->schema()->fields(), renewals);
 }
 
-Status CheckAddedFiles(Draft& draft, const iceberg::SnapshotPtr& snapshot, int old_id, int new_id) {
+Status CheckAddedFiles(Draft& draft, const iceberg::SnapshotPtr& snapshot,
+                       const Renewals& renewals) {
   const commit::ListPtr list = LG_TRY(draft.ManifestsOf(snapshot));
   for (const iceberg::ManifestFile& manifest : *list) {
     if (manifest.added_snapshot_id != snapshot->id) continue;
     for (const iceberg::ManifestEntry& entry : LG_TRY(draft.InheritedEntries(manifest))) {
-      if (entry.status != iceberg::EntryStatus::kAdded ||
-          !LG_TRY(HasOldField(draft, entry.file, old_id, new_id))) {
-        continue;
-      }
+      if (entry.status != iceberg::EntryStatus::kAdded) continue;
+      const std::optional<int> old_id = LG_TRY(FindOldId(draft, entry.file, renewals));
+      if (!old_id) continue;
       return Invalid(
           "{} was written before column '{}' changed its type; load the table and write the rows "
           "again",
-          entry.file.path, Excerpt(draft.table().schema().PathOf(new_id)));
+          entry.file.path, Excerpt(draft.table().schema().PathOf(renewals.at(*old_id))));
     }
   }
   return {};
 }
 
-Status CheckNotFromBefore(const TableMetadata& table, const iceberg::Snapshot& snapshot, int old_id,
-                          int new_id) {
+Status CheckNotFromBefore(const TableMetadata& table, const iceberg::Snapshot& snapshot,
+                          const Renewals& renewals) {
   const iceberg::Schema* schema = table.FindSchema(snapshot.schema_id.value_or(-1));
-  if (schema == nullptr || schema->FindField(old_id) == nullptr) return {};
-  return Invalid(
-      "snapshot {} is from before column '{}' changed its type, so a branch would read the column "
-      "as null; read the snapshot by its id or a tag",
-      snapshot.id, Excerpt(table.schema().PathOf(new_id)));
+  for (const auto& [old_id, new_id] : renewals) {
+    if (schema == nullptr || schema->FindField(old_id) == nullptr) continue;
+    return Invalid(
+        "snapshot {} is from before column '{}' changed its type, so a branch would read the "
+        "column as null; read the snapshot by its id or a tag",
+        snapshot.id, Excerpt(table.schema().PathOf(new_id)));
+  }
+  return {};
 }
 
 }  // namespace
 
 std::map<int, int> RetypedFields(const TableMetadata& table) {
   std::map<int, int> fields;
-  for (const std::string& pair : Split(table.Property(kProperty).value_or(""), ',')) {
+  const std::vector<std::string> pairs = Split(table.Property(kProperty).value_or(""), ',');
+  // Latest first, so that a new id's own successor is known.
+  for (const std::string& pair : std::views::reverse(pairs)) {
     const std::vector<std::string> ids = Split(pair, ':');
     const auto old_id = ParseInteger(ids.front());
     const auto new_id = ParseInteger(ids.back());
-    if (old_id && new_id && old_id != new_id &&
-        table.schema().FindField(static_cast<int>(*new_id)) != nullptr) {
-      fields.emplace(*old_id, *new_id);
-    }
+    if (!old_id || !new_id || old_id == new_id) continue;
+    const auto later = fields.find(static_cast<int>(*new_id));
+    const int current_id = later == fields.end() ? static_cast<int>(*new_id) : later->second;
+    if (table.schema().FindField(current_id) != nullptr) fields.emplace(*old_id, current_id);
   }
   return fields;
 }
@@ -104,20 +118,20 @@ Status ApplyUnlessOutdated(Draft& draft, const std::function<Status(Draft&)>& ch
   std::set<int64_t> added = draft.NewSnapshotIds();
   std::erase_if(added, [&](int64_t id) { return earlier.contains(id); });
 
-  for (const auto& [old_id, new_id] : RetypedFields(table)) {
-    for (const int64_t id : added) {
-      if (const auto snapshot = table.FindSnapshot(id))
-        LG_TRY(CheckAddedFiles(draft, snapshot, old_id, new_id));
-    }
-    for (const auto& [name, ref] : table.refs) {
-      iceberg::SnapshotPtr start = ref.is_branch ? table.FindSnapshot(ref.snapshot_id) : nullptr;
-      while (start != nullptr && added.contains(start->id))
-        start = table.FindSnapshot(start->parent_id.value_or(-1));
-      const auto old = old_refs.find(name);
-      const bool stays = old != old_refs.end() && old->second.is_branch && start != nullptr &&
-                         old->second.snapshot_id == start->id;
-      if (start != nullptr && !stays) LG_TRY(CheckNotFromBefore(table, *start, old_id, new_id));
-    }
+  const Renewals renewals = RetypedFields(table);
+  if (renewals.empty()) return {};
+  for (const int64_t id : added) {
+    if (const auto snapshot = table.FindSnapshot(id))
+      LG_TRY(CheckAddedFiles(draft, snapshot, renewals));
+  }
+  for (const auto& [name, ref] : table.refs) {
+    iceberg::SnapshotPtr start = ref.is_branch ? table.FindSnapshot(ref.snapshot_id) : nullptr;
+    while (start != nullptr && added.contains(start->id))
+      start = table.FindSnapshot(start->parent_id.value_or(-1));
+    const auto old = old_refs.find(name);
+    const bool stays = old != old_refs.end() && old->second.is_branch && start != nullptr &&
+                       old->second.snapshot_id == start->id;
+    if (start != nullptr && !stays) LG_TRY(CheckNotFromBefore(table, *start, renewals));
   }
   return {};
 }

@@ -54,7 +54,14 @@ def test_an_inferred_column_of_a_small_table_becomes_a_double_by_itself(server):
     assert by_id(scan(server, T, snapshot=snapshot)) == expected[:2]
 
 
-@pytest.mark.parametrize("why", ["declared", "added", "large", "inexact", "transaction"])
+def test_each_column_in_one_list_becomes_a_double_by_itself(server):
+    lines = [{"a": 1, "b": 2, "c": 3}, {"a": 0.5, "b": 1.5, "c": 4}, {"a": 5, "b": 6, "c": 2.5}]
+    for number, line in enumerate(lines):
+        server.post_rows(T, rows_of([number], lines=[line]))
+    assert values(server, "lines") == [[line] for line in lines]
+
+
+@pytest.mark.parametrize("why", ["declared", "added", "large", "inexact", "transaction", "tag"])
 def test_otherwise_the_refusal_names_the_command(server, why):
     if why == "declared":
         server.cli("create", T, "id long, n long")
@@ -66,6 +73,8 @@ def test_otherwise_the_refusal_names_the_command(server, why):
         server.cli("set", T, "lakegate.schema.retype-below=10")
     if why == "transaction":
         Transaction(server).write(T, rows_of([5], n=1))
+    if why == "tag":
+        server.cli("tag", T, "before-backfill")
     reply = server.post(T, ndjson(rows_of([2], n=10.5)))
     assert (reply.status, "retype --column n`" in reply.message) == (400, True), reply.message
     assert type_of(server, "n") == "long"
@@ -132,9 +141,31 @@ def test_an_engine_cannot_bring_back_files_with_the_old_column(server, catalog, 
         stale.append(pa.table({"id": [2], "n": [2]}))
     refused = server.cli("rollback", T, str(old), check=False)
     assert "before column 'n' changed its type" in refused.stderr
+    with pytest.raises(ValueError, match="Mismatch in fields"):
+        catalog.load_table(T).append(pa.table({"id": [3], "n": [3]}))
     catalog.load_table(T).append(pa.table({"id": [3], "n": [3.5]}))
     catalog.load_table(T).manage_snapshots().create_tag(old, "before").commit()
     assert values(server) == [1, 3.5]
+
+
+@pytest.mark.parametrize("metrics", ["full", "none"])
+def test_nor_those_from_before_two_changes_to_one_list(server, catalog, metrics):
+    columns = "id long, lines list<struct<a: long, b: long>>"
+    server.cli("create", T, columns, f"--property=write.metadata.metrics.default={metrics}")
+    rows = rows_of([1], lines=[{"a": 1, "b": 2}])
+    old = server.post_rows(T, rows, wait="visible")["snapshot-id"]
+    stale = catalog.load_table(T)
+    for column in ("a", "b"):
+        run(server, T, "retype", column=f"lines.element.{column}")
+    with pytest.raises(BadRequestError, match="changed its type"):
+        stale.append(pa.Table.from_pylist(rows, stale.schema().as_arrow()))
+    assert "changed its type" in server.cli("rollback", T, str(old), check=False).stderr
+    table = catalog.load_table(T)
+    since = table.current_snapshot().snapshot_id
+    table.append(pa.Table.from_pylist(rows, table.schema().as_arrow()))
+    assert server.read(T).to_pylist() == rows * 2
+    server.cli("rollback", T, str(since))
+    assert server.read(T).to_pylist() == rows
 
 
 def test_no_row_is_lost_beside_producers_and_an_engine(server, catalog):
