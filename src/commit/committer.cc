@@ -27,11 +27,20 @@ std::unexpected<Error> TooManyLostSwaps() {
   return Fail(ErrorKind::kOverloaded, "another process keeps changing the table; send it again");
 }
 
+bool IsWritable(const iceberg::TableMetadata& table) {
+  return datafile::FileLayout::For(table.schema(), table.properties).has_value();
+}
+
 std::optional<std::string> WhyHeldRowsAreStranded(const iceberg::TableMetadata& before,
                                                   const iceberg::TableMetadata& after) {
   if (auto why = WhyRowsAreStranded(before, after)) return why;
   for (const iceberg::PartitionSpec& spec : before.specs) {
     if (after.FindSpec(spec.spec_id) == nullptr) return "a partition spec was removed";
+  }
+  if ((before.current_schema_id != after.current_schema_id ||
+       before.properties != after.properties) &&
+      !IsWritable(after) && IsWritable(before)) {
+    return "a property or column kept the server from writing the table's files";
   }
   return std::nullopt;
 }
@@ -41,16 +50,8 @@ Status ApplySparingTransactions(Draft& draft, size_t owner, const Change& change
   return draft.Apply(owner, [&](Draft&) -> Status {
     LG_TRY(change.apply(draft));
     const int64_t table_id = draft.base().id;
-    const iceberg::TableMetadata& before = draft.base().metadata;
-    const iceberg::TableMetadata& after = draft.table();
-    if (const auto why = WhyHeldRowsAreStranded(before, after)) {
+    if (const auto why = WhyHeldRowsAreStranded(draft.base().metadata, draft.table()))
       draft.Require([=](state::Sql& sql) { return EvictTransactions(sql, table_id, *why); });
-    } else if (before.properties != after.properties &&
-               !datafile::FileLayout::For(after.schema(), after.properties)) {
-      draft.Require([=](state::Sql& sql) {
-        return CheckNonePrepared(sql, table_id, "a property kept the server from writing files");
-      });
-    }
     return {};
   });
 }

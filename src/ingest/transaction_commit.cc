@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "ingest/publication.h"
 #include "ingest/replacement.h"
+#include "ingest/staged_object.h"
 
 namespace lakegate::ingest {
 namespace {
@@ -15,6 +16,22 @@ using state::TransactionStatus;
 
 constexpr int64_t kDrainWaitMs = 2 * kMinuteMs;
 
+// A large write's files join the table unread, and may have been held for days, in which an
+// engine's own cleaner takes them for orphans. A missing one would fail every reader of the table.
+Status CheckFilesExist(commit::Environment& env, const state::Ticket& ticket) {
+  if (ticket.instant_ms == 0) return {};
+  const std::string object = LG_TRY(env.store.Get(ticket.uri, INT64_MAX));
+  for (const Slice& slice : LG_TRY(ReadSlices(object, ticket.slices))) {
+    if (slice.spec_id == Slice::kRows) continue;
+    const std::vector<iceberg::DataFile> files = LG_TRY(DecodeFiles(slice));
+    LG_TRY(env.io.ForEach(files.size(), [&](size_t i) -> Status {
+      LG_TRY(WithContext(env.store.Open(files[i].path), "cannot open a file of the transaction"));
+      return {};
+    }));
+  }
+  return {};
+}
+
 // One table's part of a commit.
 struct Part {
   state::TransactionTable record;
@@ -23,12 +40,14 @@ struct Part {
   std::unique_ptr<Publication> publication;
 
   Status Write(const PublishResources& resources) {
+    commit::Environment& env = resources.committer.env();
+    LG_TRY(
+        env.io.ForEach(tickets.size(), [&](size_t i) { return CheckFilesExist(env, tickets[i]); }));
     const commit::TablePtr table = LG_TRY(resources.committer.Head(record.table_id));
     if (!record.replaces.empty()) {
       auto partitions =
           LG_TRY(NamedPartitions::Parse(record.replaces, table->metadata, record.spec_id));
-      replacement.emplace(resources.committer.env(), resources.cpu, resources.memory_bytes,
-                          std::move(partitions));
+      replacement.emplace(env, resources.cpu, resources.memory_bytes, std::move(partitions));
       LG_TRY(replacement->Prepare(table));
     }
     publication = LG_TRY(Publication::Write(resources, table, tickets));

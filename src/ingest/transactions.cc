@@ -6,6 +6,7 @@
 #include "ingest/named_partitions.h"
 #include "ingest/publication.h"
 #include "ingest/transaction_commit.h"
+#include "merge/change_format.h"
 #include "state/files.h"
 
 namespace lakegate::ingest {
@@ -116,6 +117,21 @@ Status Hold(Sql& sql, std::string_view id, int64_t table_id, state::Ticket ticke
   return SaveTransaction(sql, transaction);
 }
 
+// Removing a spec aborts only the transactions that have the table by then, and a large write may
+// have been under way for long.
+Status CheckSpecsRemain(commit::Committer& committer, const Submission& rows) {
+  if (rows.instant_ms == 0) return {};
+  const commit::TablePtr head = LG_TRY(committer.Head(rows.table->id));
+  for (const Slice& slice : rows.slices) {
+    if (slice.spec_id != Slice::kRows && slice.spec_id != merge::kChangesSpecId &&
+        head->metadata.FindSpec(slice.spec_id) == nullptr) {
+      return Fail(ErrorKind::kOverloaded,
+                  "a partition spec was removed while the request was read; send it again");
+    }
+  }
+  return {};
+}
+
 Status End(Sql& sql, Transaction& transaction, std::string reason, int64_t now_ms) {
   transaction.status = kAborted;
   transaction.reason = std::move(reason);
@@ -180,9 +196,13 @@ Status Transactions::Join(std::string_view id, const catalog::TableName& name, T
         // With the time, since an id may be used again once it is forgotten.
         terms.sender.scope =
             std::format("transaction {} {} {}", id, transaction.opened_ms, ToString(name));
-        if (transaction.status == kAborted ||
-            (transaction.status != kOpen && !IsResend(sql, 0, terms.sender).value_or(false))) {
-          return WrongStatus(transaction);
+        if (transaction.status == kAborted) return WrongStatus(transaction);
+        if (transaction.status != kOpen) {
+          const Result<bool> is_resend = IsResend(sql, 0, terms.sender);
+          // Not the database's failures: a 409 tells the writer that its rows are not in.
+          if (is_resend ? !*is_resend : is_resend.error().kind == ErrorKind::kConflict)
+            return WrongStatus(transaction);
+          LG_TRY(is_resend);
         }
         return ReplacedTables(sql, id);
       }));
@@ -190,7 +210,8 @@ Status Transactions::Join(std::string_view id, const catalog::TableName& name, T
                                       const state::Ticket& ticket) {
     return Hold(sql, id, table_id, ticket);
   };
-  terms.inspect = [replaced = std::move(replaced)](const Submission& rows) -> Status {
+  terms.inspect = [this, replaced = std::move(replaced)](const Submission& rows) -> Status {
+    LG_TRY(CheckSpecsRemain(gateway_.committer(), rows));
     const auto found = replaced.find(rows.table->id);
     if (found == replaced.end()) return {};
     const iceberg::TableMetadata& table = rows.table->metadata;
@@ -366,11 +387,13 @@ Status Transactions::Tick() {
     LG_TRY(env_.database.Write(
         [&](Sql& sql) { return ForgetTransactions(sql, now_ms - kRememberMs, kForgottenAtOnce); }));
   }
+  Status status;
   for (const std::string& id : LG_TRY(env_.database.Read(
            [](Sql& sql) { return ListAbortedWithWrites(sql, kAbortedPerTick); }))) {
-    LG_TRY(DeleteWritesOf(id));
+    // Files that storage refuses to delete must not keep the others'.
+    if (Status deleted = DeleteWritesOf(id); !deleted) status = std::move(deleted);
   }
-  return {};
+  return status;
 }
 
 }  // namespace lakegate::ingest

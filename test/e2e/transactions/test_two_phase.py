@@ -24,6 +24,7 @@ from writer import (
 )
 
 from harness.maintenance import run, wait_until
+from harness.server import ndjson
 
 
 def snapshots(server, table):
@@ -140,6 +141,22 @@ def test_prepared_files_outlive_every_cleaner(start_server, monkeypatch):
     wait_until(lambda: not any(folder.glob("*")))
 
 
+def test_a_file_that_another_program_deleted_does_not_enter_the_table(server, tmp_path):
+    server.post_rows("db.a", rows_of([-1], note="before"), wait="visible")
+    others = held_files(server)
+    job = Transaction(server)
+    job.write("db.a", rows_of(range(BULK_ROWS), note=PADDING))
+    job.prepare()
+    file = min(path for path in held_files(server) - others if path.suffix == ".parquet")
+    aside = file.rename(tmp_path / "aside")
+    reply = job.try_to("commit")
+    assert (reply.status, file.name in reply.message) == (500, True), reply.message
+    assert ids(server, "db.a") == [-1]
+    aside.rename(file)
+    job.commit()
+    assert ids(server, "db.a") == list(range(-1, BULK_ROWS))
+
+
 def test_abandoned_work_times_out_and_prepared_work_only_if_asked(server):
     server.cli("create", "db.a", "id long, note string")
     kept = Transaction(server, timeout="2s")
@@ -175,6 +192,7 @@ def test_abandoned_work_times_out_and_prepared_work_only_if_asked(server):
     [
         ("set", "db.a", "--drop-column", "n"),
         ("set", "db.a", "--key", "id"),
+        ("set", "db.a", "write.parquet.compression-codec=none-such"),
         ("drop", "db.a"),
         ("drop", "db.a", "--purge"),
         ("maintain", "db.a", "retype", "--column", "n"),
@@ -197,6 +215,24 @@ def test_a_change_that_would_strand_rows_waits_for_the_prepared_and_aborts_the_o
     wait_until(lambda: not any(server.warehouse.rglob("*.staged")))
 
 
+def test_files_of_a_spec_that_went_during_their_write_are_not_held(server):
+    server.cli("create", "db.a", "id long, n long, note string")
+    job = Transaction(server)
+    rows = rows_of(range(BULK_ROWS), n=1, note=PADDING)
+
+    def body():
+        yield ndjson(rows) * 3
+        server.cli("set", "db.a", "--partition-by", "n")
+        update = {"action": "remove-partition-specs", "spec-ids": [0]}
+        server.call("POST", "/v1/namespaces/db/tables/a", {"requirements": [], "updates": [update]})
+
+    reply = server.post("db.a", body(), query={"transaction": job.id})
+    assert (reply.status, "spec was removed" in reply.message) == (429, True), reply.message
+    job.write("db.a", rows)
+    job.commit()
+    assert ids(server, "db.a") == list(range(BULK_ROWS))
+
+
 def test_harmless_changes_pass_a_prepared_transaction(server, catalog):
     server.cli("create", "db.a", "id int, n long, note string")
     job = Transaction(server)
@@ -208,10 +244,6 @@ def test_harmless_changes_pass_a_prepared_transaction(server, catalog):
     )
     server.cli("set", "db.a", "--partition-by", "m")
     catalog.rename_table("db.a", "db.b")
-    with pytest.raises(Exception, match="prepared transaction"):
-        catalog.load_table("db.b").transaction().set_properties(
-            {"write.parquet.compression-codec": "none-such"}
-        ).commit_transaction()
     job.commit()
     assert server.read("db.b", row_filter="m = 2").num_rows == BULK_ROWS + 1
 
@@ -234,6 +266,54 @@ def test_keys_take_the_order_of_commits_and_dead_letters_wait_too(server):
     values = {row["id"]: row["v"] for row in server.read("db.k").to_pylist()}
     assert values == {1: "first", 2: "first", 4: "second", 5: "live"}
     assert server.read("db.k_dead_letters")["original"].to_pylist() == [b'{"id": "x"}']
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_large_keyed_writes_merge_with_the_tables_as_they_are_at_the_commit(server, version):
+    tables = ("db.k", "db.l")
+    job = Transaction(server)
+    for table in tables:
+        flags = ["--key=id", f"--property=format-version={version}"]
+        flags += ["--property=lakegate.merge.engine=aggregation"]
+        flags += ["--property=lakegate.merge.aggregate.n=sum"]
+        server.cli("create", table, "id long, n long, note string", *flags)
+        server.post_rows(table, rows_of([0, 1], n=1), wait="visible")
+        job.write(table, rows_of(range(BULK_ROWS), n=10, note=PADDING))
+        job.write(table, [{"id": 1, "_change": "-D"}, {"id": 2, "n": 100}])
+    job.prepare()
+    held = set(server.warehouse.rglob("*.staged"))
+    for table in tables:
+        server.post_rows(table, rows_of([1, 2, -1], n=1000), wait="visible")
+        run(server, table, "compact")
+        server.cli("set", table, "--add-column=x string", "--partition-by=bucket(2, id)")
+    server.restart()
+    assert job.commit() == job.commit()
+
+    expected = dict.fromkeys(range(3, BULK_ROWS), 10) | {-1: 1000, 0: 11, 2: 1110}
+    for table in tables:
+        rows = server.read(table, selected_fields=("id", "n")).to_pylist()
+        assert sorted((row["id"], row["n"]) for row in rows) == sorted(expected.items())
+    wait_until(lambda: not any(path.exists() for path in held))
+
+
+@pytest.mark.parametrize("how", ["--wait", "--transaction=j", "--replace=part=1"])
+def test_the_command_line_keeps_dead_letters_once(server, tmp_path, how):
+    server.cli("create", "db.a", "id long, part int", "--partition-by=part")
+    job = Transaction(server, id="j")
+    file = tmp_path / "rows.ndjson"
+    file.write_bytes(ndjson(rows_of([1, "x", 3], part=1)))
+    command = ["ingest", "db.a", file, how]
+    assert "line 2" in server.cli(*command, check=False).stderr
+    assert "fail or dead-letter" in server.cli(*command, "--on-error=skip", check=False).stderr
+    printed = server.cli(*command, "--on-error=dead-letter").stdout
+    assert "2 rows into" in printed
+    assert "1 dead letter into db.a_dead_letters" in printed
+    if not how.startswith("--replace"):
+        assert "skipped" in server.cli(*command, "--on-error=dead-letter").stdout
+    job.commit()
+    assert ids(server, "db.a") == [1, 3]
+    [letter] = server.read("db.a_dead_letters").to_pylist()
+    assert (letter["position"], json.loads(letter["original"])) == (2, {"id": "x", "part": 1})
 
 
 def test_flight_and_the_command_line_write_into_a_transaction(server, tmp_path):
