@@ -20,6 +20,8 @@ constexpr int64_t kRoundBytesPerBucket = 48 * kKiB;
 constexpr int64_t kMaxParkedBytes = 16 * kGiB;
 // Keeps the list of parked pieces small beside the memory.
 constexpr int64_t kMaxParkedBytesPerMemoryByte = 1024;
+// The last round is one batch, and Arrow's offsets reach only 2 GiB.
+constexpr int64_t kMaxLastRoundBytes = kGiB;
 // With an even share of a round among all streams as 1, a partition is hot from 1/2, and its stream
 // counts as busy from 1/8.
 constexpr size_t kHotDivisor = 2;
@@ -46,7 +48,7 @@ RoutingLimits RoutingLimits::For(const WriteOptions& options, const FileLayout& 
           .parked_bytes = options.spool_directory.empty()
                               ? memory / 4
                               : std::min(kMaxParkedBytes, memory * kMaxParkedBytesPerMemoryByte),
-          .last_round_bytes = memory / 3,
+          .last_round_bytes = std::min(memory / 3, kMaxLastRoundBytes),
           .files_at_once = size_t(std::clamp<int64_t>(memory / file_bytes, 1, kMaxFilesAtOnce))};
 }
 
