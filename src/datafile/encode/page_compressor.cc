@@ -1,7 +1,10 @@
 #include "datafile/encode/page_compressor.h"
 
+#include <array>
+
 #include <arrow/util/compression.h>
 #include <parquet/types.h>
+#define ZSTD_STATIC_LINKING_ONLY
 #include <zstd.h>
 
 #include "base/units.h"
@@ -11,23 +14,27 @@
 namespace lakegate::datafile {
 namespace {
 
-constexpr int kSmallTableBits = 10;
-constexpr int kSmallTableMinMatch = 7;
-constexpr double kMaxSmallTableGrowth = 1.07;
+// A zstd that lacks one of these ignores it, and the trials judge what is left.
+constexpr std::array<std::pair<ZSTD_cParameter, int>, 5> kQuickSearch = {
+    {{ZSTD_c_hashLog, 12},
+     {ZSTD_c_minMatch, 7},
+     {ZSTD_c_targetLength, 6},                         // The bytes skipped after a miss.
+     {ZSTD_c_literalCompressionMode, ZSTD_ps_enable},  // Which skipping would turn off.
+     {ZSTD_c_blockSplitterLevel, 1}}};
+constexpr double kMaxQuickSearchGrowth = 1.1;
 constexpr size_t kLargePageBytes = 16 * kKiB;
 constexpr int64_t kPagesPerTrial = 32;
 
 // Arrow's own codec sets zstd up anew for each page.
-Result<std::string> CompressWithZstd(std::string_view page, int level, bool small_table) {
+Result<std::string> CompressWithZstd(std::string_view page, int level, bool quick) {
   thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> owned(ZSTD_createCCtx(),
                                                                               ZSTD_freeCCtx);
   ZSTD_CCtx* context = owned.get();
   if (context == nullptr) return Fail(ErrorKind::kOverloaded, "there is no memory for zstd");
   ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters);
   ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, level);
-  if (small_table) {
-    ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, kSmallTableBits);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, kSmallTableMinMatch);
+  if (quick) {
+    for (const auto& [name, value] : kQuickSearch) ZSTD_CCtx_setParameter(context, name, value);
   }
   ByteBuffer out;
   const size_t room = ZSTD_compressBound(page.size());
@@ -44,10 +51,10 @@ Result<std::string> PageCompressor::Compress(std::string_view page) {
   if (codec_ != arrow::Compression::ZSTD) return CompressWithArrow(page);
   if (level_ != 1 || page.size() < kLargePageBytes) return CompressWithZstd(page, *level_, false);
   // Not the first page, so that a write of one page pays for no trial.
-  if (large_pages_++ % kPagesPerTrial != 1) return CompressWithZstd(page, *level_, small_table_);
+  if (large_pages_++ % kPagesPerTrial != 1) return CompressWithZstd(page, *level_, quick_search_);
   std::string usual = LG_TRY(CompressWithZstd(page, *level_, false));
   std::string quick = LG_TRY(CompressWithZstd(page, *level_, true));
-  small_table_ = double(quick.size()) <= double(usual.size()) * kMaxSmallTableGrowth;
+  quick_search_ = double(quick.size()) <= double(usual.size()) * kMaxQuickSearchGrowth;
   return std::move(quick.size() < usual.size() ? quick : usual);
 }
 

@@ -15,8 +15,8 @@ namespace lakegate::datafile {
 // Compresses the pages of one column, for all files of a write. Thread-safe.
 //
 // On ids and other random text, zstd spends most of its time on chance matches that save next to
-// nothing. So at level 1, which asks for speed, a page is now and then also compressed with a far
-// smaller table of matches. That table is used for as long as it costs little space.
+// nothing. So at level 1, which asks for speed, a page is now and then also compressed with a
+// quicker search for matches. That search is used for as long as it costs little space.
 class PageCompressor {
  public:
   PageCompressor(arrow::Compression::type codec, std::optional<int> level)
@@ -31,7 +31,7 @@ class PageCompressor {
   const arrow::Compression::type codec_;
   const std::optional<int> level_;
   std::atomic<int64_t> large_pages_ = 0;
-  std::atomic<bool> small_table_ = false;
+  std::atomic<bool> quick_search_ = false;
 };
 
 }  // namespace lakegate::datafile

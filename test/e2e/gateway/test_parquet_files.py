@@ -20,6 +20,16 @@ SMALL_PAGES = {
     "write.parquet.dict-size-bytes": "4000",
     "write.parquet.row-group-limit": "3001",
 }
+DEEP = pa.list_(pa.struct({"flag": pa.bool_(), "words": pa.list_(pa.string())}))
+
+
+def deep(n):
+    """Has nulls and empty lists at every level."""
+    words = [None, [], [None], ["", str(n), None]]
+    entries = [{"flag": [None, True, False][i % 3], "words": words[i % 4]} for i in range(n, n + 5)]
+    return [None if (n + i) % 7 == 0 else entry for i, entry in enumerate(entries[: n % 5])]
+
+
 # By type: the value for a whole number, which may be negative.
 TYPES = {
     "bool": (pa.bool_(), lambda n: n % 2 == 0),
@@ -32,6 +42,8 @@ TYPES = {
     "huge": (pa.decimal128(25, 0), lambda n: Decimal(n * 10**15)),
     "text": (pa.string(), lambda n: "é" * (n % 50) + str(n) * (n % 3)),
     "blob": (pa.binary(), lambda n: n.to_bytes(4, signed=True).strip(b"\0")),
+    "fixed": (pa.binary(4), lambda n: n.to_bytes(4, signed=True)),
+    "deep": (DEEP, deep),
     "list": (pa.list_(pa.int64()), lambda n: [n, None, n + 1][: n % 4]),
     "map": (pa.map_(pa.string(), pa.int64()), lambda n: [("a", n), ("b", None)][: n % 3]),
     "struct": (pa.struct({"s": pa.string()}), lambda n: {"s": str(n) if n % 5 else None}),
@@ -88,7 +100,10 @@ def read_with_duckdb(files, where="true"):
 def test_pyiceberg_and_duckdb_read_every_encoding(server, rows, sizes):
     files = load(server, rows, sizes)
     assert len(files) == 2
-    assert differing_columns(server.read("db.t"), rows) == []
+    assert differing_columns(pyarrow.parquet.read_table(files), rows) == []
+    # PyIceberg turns a null list of structs into an empty one, whoever wrote the file.
+    shallow = rows.select([field.name for field in rows.schema if field.type != DEEP])
+    assert differing_columns(server.read("db.t"), shallow) == []
     assert differing_columns(read_with_duckdb(files), rows) == []
 
 
@@ -102,16 +117,28 @@ def test_every_codec_is_read(server, rows, codec):
     assert differing_columns(read_with_duckdb(files), rows) == []
 
 
+def size_with_plain_zstd(rows, folder):
+    options = {"compression": "zstd", "compression_level": 1, "use_dictionary": False}
+    pyarrow.parquet.write_table(rows, folder / "other.parquet", **options)
+    return (folder / "other.parquet").stat().st_size
+
+
 def test_quicker_compression_is_not_used_where_it_costs_space(server, tmp_path):
     draw = random.Random(1)
     words = [draw.randbytes(8).hex() for _ in range(1000)]
     texts = [" ".join(draw.choices(words, k=6)) for _ in range(100_000)]
     rows = pa.table({"part": [0] * len(texts), "text": texts})
     [path] = load(server, rows, {})
-    other = tmp_path / "other.parquet"
-    options = {"compression": "zstd", "compression_level": 1, "use_dictionary": False}
-    pyarrow.parquet.write_table(rows, other, **options)
-    assert local_path(path).stat().st_size < 1.07 * other.stat().st_size
+    assert local_path(path).stat().st_size < 1.07 * size_with_plain_zstd(rows, tmp_path)
+
+
+def test_random_ids_take_at_most_a_tenth_more_than_with_plain_zstd(server, tmp_path):
+    draw = random.Random(1)
+    ids = [draw.randbytes(16).hex() for _ in range(200_000)]
+    rows = pa.table({"part": [0] * len(ids), "text": ids})
+    [path] = load(server, rows, {})
+    assert read_with_duckdb([path])["text"].to_pylist() == ids
+    assert local_path(path).stat().st_size < 1.1 * size_with_plain_zstd(rows, tmp_path)
 
 
 def test_each_row_group_has_exact_statistics_and_a_suitable_encoding(server, rows):
@@ -141,6 +168,21 @@ def test_filters_find_nans_and_both_zeros(server):
     metadata = pyarrow.parquet.read_metadata(files[0])
     for zeros in (metadata.row_group(group).column(2).statistics for group in (1, 2)):
         assert (math.copysign(1, zeros.min), math.copysign(1, zeros.max)) == (-1, 1)
+
+
+def test_filters_find_values_that_are_too_long_for_statistics(server):
+    # In the first row group the long value is the least, then the greatest, and then neither.
+    texts = ["a" * 5000, "b", "c", "b", "c", "d" * 5000, "e", "f" * 5000, "g"]
+    rows = pa.table({"id": range(9), "part": [0] * 9, "text": texts})
+    sizes = {"write.parquet.row-group-limit": "3", "write.parquet.page-row-limit": "1"}
+    files = load(server, rows, sizes)
+    table = server.catalog().load_table("db.t")
+    for text in set(texts):
+        assert len(read_with_duckdb(files, f"text = '{text}'")) == texts.count(text)
+        assert len(table.scan(f"text = '{text}'").to_arrow()) == texts.count(text)
+    metadata = pyarrow.parquet.read_metadata(files[0])
+    statistics = [metadata.row_group(group).column(2).statistics for group in range(3)]
+    assert [(one.min, one.max) for one in statistics] == [(None, None), (None, None), ("e", "g")]
 
 
 def test_many_partitions_in_little_memory_get_one_file_each(start_server):
