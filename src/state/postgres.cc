@@ -29,14 +29,19 @@ constexpr const char* kSetUpSession =
     "SELECT set_config('synchronous_commit', 'on', false) "
     "WHERE current_setting('synchronous_commit') = 'off'";
 
-enum class Mode { kRead, kWrite, kWriteAlone, kMigrate };
+enum class Mode { kRead, kReadLater, kWrite, kWriteAlone, kMigrate };
 
 // Writers first run side by side. One that PostgreSQL cannot serialize runs again with the others
 // locked out, and so cannot lose twice. LOCK comes before the transaction's snapshot is taken.
+//
+// Readers are serializable too, or a writer could commit into the past that one has seen and acted
+// on. One that loses waits for a snapshot with which it cannot lose again.
 const char* Begin(Mode mode) {
   switch (mode) {
     case Mode::kRead:
-      return "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+      return "BEGIN ISOLATION LEVEL SERIALIZABLE READ ONLY";
+    case Mode::kReadLater:
+      return "BEGIN ISOLATION LEVEL SERIALIZABLE READ ONLY DEFERRABLE";
     case Mode::kWrite:
       return "BEGIN ISOLATION LEVEL SERIALIZABLE; LOCK TABLE versions IN ROW SHARE MODE";
     case Mode::kWriteAlone:
@@ -89,14 +94,17 @@ class Connection final : public Sql {
       return Guarded([&] { return step(*this); });
     });
     // The step may have passed over a failed statement, and COMMIT would then roll back quietly.
-    if (status && PQtransactionStatus(connection_) != PQTRANS_INTRANS) status = Fault();
+    if (PQtransactionStatus(connection_) != PQTRANS_INTRANS &&
+        !FailedWith(status, ErrorKind::kUnavailable)) {
+      status = Fault();
+    }
     if (!status) {
       PQclear(PQexec(connection_, "ROLLBACK"));
       return status;
     }
     status = Run("COMMIT").transform([](const Reply&) {});
-    if (!status && mode != Mode::kRead && !collided_)
-      status.error().kind = ErrorKind::kUnknownOutcome;
+    const bool writes = mode != Mode::kRead && mode != Mode::kReadLater;
+    if (!status && writes && !collided_) status.error().kind = ErrorKind::kUnknownOutcome;
     return status;
   }
 
@@ -184,8 +192,10 @@ class Postgres final : public Database {
       const bool collided = connection->collided();
       const bool was_cut = !connection->is_usable();
       Return(std::move(connection));
-      if (status || status.error().kind == ErrorKind::kUnknownOutcome) return status;
+      // A step's own refusal stands, since its caller may have taken note of it.
+      if (!FailedWith(status, ErrorKind::kUnavailable)) return status;
       if (attempt == kMaxAttempts || !(collided || was_cut)) return status;
+      if (collided && mode == Mode::kRead) mode = Mode::kReadLater;
       if (collided && mode == Mode::kWrite) mode = Mode::kWriteAlone;
     }
   }

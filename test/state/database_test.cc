@@ -1,4 +1,5 @@
 #include <cstdlib>
+#include <future>
 #include <thread>
 
 #include "state/commit_log.h"
@@ -20,10 +21,10 @@ class State : public testing::Test {
   }
 
   Result<std::unique_ptr<Database>> Open() const {
-    const char* url = std::getenv("TEST_STATE_URL");  // NOLINT(concurrency-mt-unsafe): never set.
     return url != nullptr ? OpenPostgres(url) : OpenSqlite(folder.path() + "/state.db");
   }
 
+  const char* url = std::getenv("TEST_STATE_URL");  // NOLINT(concurrency-mt-unsafe): never set.
   TempDir folder;
   std::unique_ptr<Database> database = Must(Open());
 };
@@ -75,6 +76,36 @@ TEST_F(State, AReaderSeesOneMoment) {
     return {};
   }));
   EXPECT_TRUE(Has("a"));
+}
+
+// As the collector claims a file and then reads the table, while a commit is adding that file.
+TEST_F(State, NoWriterLandsBehindWhatAReaderHasSeen) {
+  std::future<bool> seen;
+  Must(database->Write([&](Sql& sql) -> Status {
+    if (LG_TRY(FindNamespace(sql, "claim"))) return {};
+    LG_TRY(PutNamespace(sql, "file", {}));
+    seen = std::async(std::launch::async, [&] {
+      Must(database->Write([](Sql& other) { return PutNamespace(other, "claim", {}); }));
+      return Has("file");
+    });
+    if (url != nullptr) seen.wait();  // SQLite has one writer at a time.
+    return {};
+  }));
+  EXPECT_EQ(seen.get(), Has("file"));
+}
+
+// Callers note a refusal outside the transaction, where a second run would not undo it.
+TEST_F(State, ARefusalIsFinalThoughTheConnectionIsCut) {
+  int runs = 0;
+  EXPECT_FALSE(database->Write([&](Sql& sql) -> Status {
+    if (++runs > 1) return {};
+    if (url != nullptr) {
+      LG_TRY(sql.Execute("SET LOCAL idle_in_transaction_session_timeout = 50"));
+      std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    }
+    return Invalid("no");
+  }));
+  EXPECT_EQ(runs, 1);
 }
 
 TEST_F(State, SuccessMeansStoredEvenIfAFailedStatementWasIgnored) {
