@@ -1,5 +1,6 @@
 #include "maintain/delete_compaction.h"
 
+#include "commit/engine/history.h"
 #include "commit/snapshot_builder.h"
 #include "maintain/delete_plan.h"
 #include "maintain/key_matcher.h"
@@ -175,13 +176,6 @@ class Replacement {
   commit::FileChanges changes_;
 };
 
-bool IsRolledBack(const iceberg::TableMetadata& table, int64_t snapshot_id) {
-  const iceberg::SnapshotPtr head = table.current_snapshot();
-  if (head == nullptr) return true;
-  return table.FindSnapshot(snapshot_id) != nullptr &&
-         !std::ranges::contains(table.Ancestry(head->id), snapshot_id, &iceberg::Snapshot::id);
-}
-
 // Fails with kConflict if the head has changed in a way that calls for a new plan.
 Status Replace(const Context& context, const commit::TableVersion& table,
                const scan::Planner& planner, const DeletePlan& plan, Work& work) {
@@ -198,7 +192,8 @@ Status Replace(const Context& context, const commit::TableVersion& table,
       return Fail(ErrorKind::kConflict, "the format version has changed");
     }
     // Rows that were deleted by position already have been left out.
-    if (IsRolledBack(draft.table(), snapshot->id)) {
+    const iceberg::SnapshotPtr head = draft.table().current_snapshot();
+    if (head == nullptr || !LG_TRY(commit::CommitsSince(draft, snapshot->id, head))) {
       return Fail(ErrorKind::kConflict, "the table was rolled back");
     }
     LG_TRY(replacement.Apply(draft, LG_TRY(ChangesSince(draft, *snapshot, *list)), instant_ms));
@@ -222,8 +217,9 @@ Result<bool> Step(const Context& context, Work& work) {
   const DeletePlan plan = LG_TRY(context.InBackground([&] {
     return PlanDeletes(context, *table, planner, work.job, work.notes.value(kHorizon, INT64_MAX));
   }));
-  if (plan.has_unreadable) {
-    work.report["note"] = "equality deletes stay where ORC, Avro or encrypted files are involved";
+  if (plan.has_stuck) {
+    work.report["note"] =
+        "equality deletes stay where files are ORC, Avro, encrypted or listed twice";
   }
   if (plan.equality.empty() && plan.positions.empty()) return true;
   const Status replaced = work.dry_run ? Status() : Replace(context, *table, planner, plan, work);

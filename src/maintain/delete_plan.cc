@@ -20,8 +20,10 @@ bool IsEquality(const ManifestEntry& entry) {
 struct Survey {
   // The partitions in which some data file has several position delete files.
   std::unordered_set<std::string> crowded;
-  // Those of a data file that has something which cannot be read.
+  // Those of a data file that has something which cannot be read, or that is listed twice: a new
+  // position delete would reach both copies, though the old one may be older than the second.
   std::unordered_set<const ManifestEntry*> stuck;
+  std::unordered_map<uint64_t, int> copies;  // By PathHash.
 
   void Add(const scan::FileTask& task) {
     bool is_readable = scan::CheckReadable(task.data.file).has_value();
@@ -32,7 +34,7 @@ struct Survey {
       is_readable = is_readable && scan::CheckReadable(deletes->file);
     }
     if (position_files > 1) crowded.insert(scan::PartitionOf(task.data.file));
-    if (is_readable) return;
+    if (is_readable && copies.at(iceberg::PathHash(task.data.file.path)) == 1) return;
     for (const auto& deletes : task.deletes) stuck.insert(deletes.get());
   }
 };
@@ -78,6 +80,10 @@ Result<DeletePlan> PlanDeletes(const Context& context, const commit::TableVersio
   std::ranges::stable_sort(files, {}, [](const auto& entry) { return entry->sequence_number; });
   Survey survey;
   LG_TRY(planner.Visit([&](const scan::FileTask& task) {
+    ++survey.copies[iceberg::PathHash(task.data.file.path)];
+    return context.CheckRunning();
+  }));
+  LG_TRY(planner.Visit([&](const scan::FileTask& task) {
     survey.Add(task);
     return context.CheckRunning();
   }));
@@ -86,7 +92,7 @@ Result<DeletePlan> PlanDeletes(const Context& context, const commit::TableVersio
   scan::Deletes positions;
   for (const auto& entry : files) {
     if (survey.stuck.contains(entry.get()) || !scan::CheckReadable(entry->file)) {
-      plan.has_unreadable = plan.has_unreadable || IsEquality(*entry);
+      plan.has_stuck = plan.has_stuck || IsEquality(*entry);
     } else if (IsEquality(*entry)) {
       equality.push_back(entry);
     } else if (survey.crowded.contains(scan::PartitionOf(entry->file))) {

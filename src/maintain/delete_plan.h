@@ -16,8 +16,9 @@ struct DeletePlan {
   scan::Deletes equality;
   scan::Deletes positions;
   bool is_partial = false;
-  // Whether some equality deletes must stay, since they or their data files cannot be read.
-  bool has_unreadable = false;
+  // Whether some equality deletes must stay, since they or their data files cannot be read, or
+  // such a file is listed twice.
+  bool has_stuck = false;
 };
 
 // Takes no file that was added after `last_sequence_number`.

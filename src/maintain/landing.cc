@@ -232,11 +232,15 @@ Result<Landed> Land(const Context& context, int64_t table_id, const Rewrite& rew
 
 Status StartWriteJob(const Context& context, state::Job& job) {
   if (job.instant_ms != 0) LG_TRY(AbandonWriteJob(context, job.table_id, job.instant_ms));
-  return context.database().Write([&](state::Sql& sql) -> Status {
-    job.instant_ms = LG_TRY(BeginWriteJob(sql, job.table_id, context.NowMs()));
-    job.updated_ms = context.NowMs();
-    return UpdateJob(sql, job, job.runner);
-  });
+  // On a copy, since an instant that is rolled back goes to the table's next writer.
+  state::Job started = job;
+  LG_TRY(context.database().Write([&](state::Sql& sql) -> Status {
+    started.instant_ms = LG_TRY(BeginWriteJob(sql, job.table_id, context.NowMs()));
+    started.updated_ms = context.NowMs();
+    return UpdateJob(sql, started, job.runner);
+  }));
+  job = std::move(started);
+  return {};
 }
 
 Status AbandonWriteJob(const Context& context, int64_t table_id, int64_t instant_ms) {

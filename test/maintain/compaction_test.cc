@@ -1,4 +1,5 @@
 #include "maintain/compaction_plan.h"
+#include "maintain/landing.h"
 #include "maintain/test_lake.h"
 
 namespace lakegate::maintain {
@@ -568,6 +569,44 @@ TEST_P(DeleteCompaction, ARollbackMeanwhileUndoesOnlyItsOwnCommits) {
   ExpectNoLeftovers();
 }
 
+TEST_P(DeleteCompaction, NoticesARollbackWhoseSnapshotsHaveExpired) {
+  const DataFile file = AppendIds(0, 3);
+  AppendIds(3, 2);
+  const int64_t earlier = Commit("delete", {EqualityDelete(0), EqualityDelete(3)});
+  const int64_t undone = Commit("delete", {PositionDelete(file, {0})});
+  DuringConversion([&] {
+    Edit([&](commit::Draft& draft) {
+      commit::MoveBranch(draft.table(), "main", earlier);
+      std::erase_if(draft.table().snapshots, [&](const auto& s) { return s->id == undone; });
+    });
+    AppendIds(5);
+  });
+  Run("compact-deletes");
+  EXPECT_FALSE(HasEqualityDeletes());
+  EXPECT_THAT(Read(), ElementsAre("1,old", "2,old", "4,old", "5,old"));
+}
+
+TEST_P(DeleteCompaction, LandsThoughItsSnapshotHasExpired) {
+  AppendIds(0, 2);
+  Commit("delete", {EqualityDelete(0)});
+  DuringConversion([&] {
+    for (const int n : {2, 3}) AppendIds(n);
+    Edit([](commit::Draft& draft) { draft.table().snapshots = {draft.table().snapshots.back()}; });
+  });
+  Run("compact-deletes");
+  EXPECT_THAT(Read(), ElementsAre("1,old", "2,old", "3,old"));
+  EXPECT_THAT(store.Uris("/deletes/"), SizeIs(1)) << "it started again";
+  EXPECT_FALSE(HasEqualityDeletes());
+}
+
+TEST_P(DeleteCompaction, LeavesAFileThatIsListedTwice) {
+  const DataFile file = AppendIds(0, 2);
+  Commit("delete", {EqualityDelete(0)});
+  Commit("append", {file});
+  EXPECT_THAT(Run("compact-deletes").value("note", ""), HasSubstr("listed twice"));
+  EXPECT_THAT(Read(), ElementsAre("0,old", "1,old", "1,old"));
+}
+
 TEST_P(DeleteCompaction, MatchesOnAColumnThatWasDropped) {
   AppendIds(0, 3);
   Commit("delete", {EqualityDelete(1)});
@@ -581,6 +620,13 @@ TEST_P(DeleteCompaction, MatchesOnAColumnThatWasDropped) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Versions, DeleteCompaction, testing::Values(2, 3));
+
+// The next writer gets that instant, and abandoning it would give up that writer's files.
+TEST_F(Compaction, KeepsNoInstantThatWasRolledBack) {
+  state::Job taken_over{.id = 7, .table_id = Create()};
+  EXPECT_FALSE(StartWriteJob(context, taken_over));
+  EXPECT_EQ(taken_over.instant_ms, 0);
+}
 
 TEST_F(Compaction, BacksOffFromFilesThatCannotBeRead) {
   Create({.properties = {{"lakegate.compaction.min-age", "0s"}}});
