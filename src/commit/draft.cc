@@ -52,6 +52,13 @@ std::optional<int64_t> WhenDeletesWereUndone(const TableMetadata& before,
   if (head->parent_id == old_head->id) return std::nullopt;
   const std::vector<SnapshotPtr> line = after.Ancestry(head->id);
   if (std::ranges::contains(line, old_head->id, &iceberg::Snapshot::id)) return std::nullopt;
+  // Another branch may have newer snapshots, so what counts is where it left main.
+  std::unordered_set<int64_t> old_line;
+  for (const SnapshotPtr& snapshot : before.Ancestry(old_head->id)) old_line.insert(snapshot->id);
+  for (const SnapshotPtr& snapshot : line) {
+    if (old_line.contains(snapshot->id)) return snapshot->sequence_number;
+  }
+  // The snapshots in between have retired.
   for (const SnapshotPtr& snapshot : line) {
     if (before.FindSnapshot(snapshot->id) != nullptr) return snapshot->sequence_number;
   }

@@ -2,6 +2,7 @@
 
 #include <arrow/api.h>
 
+#include "base/names.h"
 #include "base/text.h"
 #include "datafile/arrow_result.h"
 #include "datafile/arrow_schema.h"
@@ -29,6 +30,10 @@ std::shared_ptr<arrow::Array> ColumnWithId(const arrow::RecordBatch& batch, int 
   return nullptr;
 }
 
+bool HasDefault(const Field& field) {
+  return !field.write_default.empty() && !field.type.is_nested();
+}
+
 bool IsZero(const iceberg::Value& value) {
   return value == iceberg::Value(int64_t{0}) || value == iceberg::Value(0.0) ||
          value == iceberg::Value(iceberg::Int128{0});
@@ -50,8 +55,7 @@ class ChangeFormat::Judge {
             ColumnWithId(batch, kUnchangedId, fields_.size() + 1))) {
     for (size_t i = 0; i < fields_.size(); ++i) {
       columns_.push_back(ColumnWithId(batch, fields_[i].id, i));
-      const bool has_default =
-          rules_.combines() && !fields_[i].write_default.empty() && !fields_[i].type.is_nested();
+      const bool has_default = rules_.combines() && HasDefault(fields_[i]);
       if (fields_[i].required && !has_default && columns_[i]->null_count() > 0)
         required_.push_back(i);
     }
@@ -60,6 +64,8 @@ class ChangeFormat::Judge {
       const auto found = std::ranges::find(fields_, datafile::FieldIdOf(*field), &Field::id);
       if (found != fields_.end()) by_name_[field->name()] = found - fields_.begin();
     }
+    // Other spellings, which find a column here as they do in a row.
+    for (const auto& [name, i] : std::map(by_name_)) by_name_.emplace(FoldName(name), i);
   }
 
   // The columns that the last row judged marks as unchanged.
@@ -110,7 +116,8 @@ class ChangeFormat::Judge {
     const auto& names = static_cast<const arrow::StringArray&>(*unchanged_->values());
     for (int n = unchanged_->value_offset(row); n < unchanged_->value_offset(row + 1); ++n) {
       const std::string_view name = names.IsNull(n) ? "" : names.GetView(n);
-      const auto found = by_name_.find(name);
+      auto found = by_name_.find(name);
+      if (found == by_name_.end()) found = by_name_.find(FoldName(name));
       if (found == by_name_.end()) {
         // A column that the table has yet to get has no value to keep.
         if (!is_strict_) continue;
@@ -184,9 +191,13 @@ Result<std::shared_ptr<const ChangeFormat>> ChangeFormat::For(const commit::Tabl
       return Invalid("a table with a key cannot have a column named {}; rename it", field.name);
     }
     if (rule.role == Role::kKey) continue;
+    // A default is for a new row, and must not overwrite a value. The initial one would do so for
+    // rows that were staged before the column was added.
+    if (format->rules_.combines()) {
+      if (!field.required || HasDefault(field)) field.initial_default.clear();
+      field.write_default.clear();
+    }
     field.required = false;
-    // A default is for a new row, and must not overwrite a value.
-    if (format->rules_.combines()) field.write_default.clear();
   }
   schema.fields.push_back({kChangeId, std::string(kChangeColumn), {TypeId::kString}});
   schema.fields.push_back(

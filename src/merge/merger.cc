@@ -187,8 +187,9 @@ bool Merger::Fits(commit::Draft& draft) const {
       table.default_spec_id != table_.default_spec_id || table.properties != table_.properties) {
     return false;
   }
+  // The base may be from a draft that was dropped, and be back under its id with other files.
   const auto is_base = [&](const SnapshotPtr& s) {
-    return s && base_ ? s->id == base_->id : s == base_;
+    return s && base_ ? s->id == base_->id && s->manifest_list == base_->manifest_list : s == base_;
   };
   SnapshotPtr snapshot = table.current_snapshot();
   if (is_base(snapshot)) return true;

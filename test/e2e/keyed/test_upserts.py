@@ -85,6 +85,13 @@ def test_every_format_and_flight_upsert_into_an_engines_table(server, catalog):
     assert table(server) == [(3, "flight")]
 
 
+def test_an_unchanged_column_is_found_in_any_spelling(server):
+    create(server, "id long, photo string, über string, n long")
+    send(server, {"ID": 1, "Photo": "a", "Über": "b", "N": 1})
+    send(server, {"ID": 1, "N": 2, "_unchanged": ["Photo", "U\u0308ber "]})
+    assert table(server) == [(1, "a", "b", 2)]
+
+
 def test_a_key_may_lie_in_a_struct_and_columns_still_evolve(server, catalog):
     catalog.create_namespace("db")
     user = StructType(NestedField(3, "n", LongType(), required=True))
@@ -201,6 +208,23 @@ def test_a_default_fills_a_new_row_and_overwrites_nothing(server, catalog):
     assert table(server) == [(1, "paid"), (2, "free")]
 
 
+def test_rows_held_from_before_a_column_do_not_reset_it_to_its_default(server):
+    flags = ["--property=format-version=3"]
+    create(server, "id long, n long", *flags, engine="partial-update")
+    server.call("POST", "/api/v1/transactions", {"id": "held"})
+    server.post_rows(T, [{"id": 1, "n": 1}, {"id": 2, "n": 2}], transaction="held")
+    route = "/v1/namespaces/db/tables/t"
+    [schema] = server.call("GET", route)["metadata"]["schemas"]
+    plan = {"id": 3, "name": "plan", "type": "string", "required": False}
+    schema["fields"].append({**plan, "initial-default": "free", "write-default": "free"})
+    updates = [{"action": "add-schema", "schema": schema}]
+    updates += [{"action": "set-current-schema", "schema-id": -1}]
+    server.call("POST", route, {"requirements": [], "updates": updates})
+    send(server, {"id": 1, "plan": "paid"})
+    server.call("POST", "/api/v1/transactions/held/commit")
+    assert table(server) == [(1, 1, "paid"), (2, 2, "free")]
+
+
 def test_changes_wait_while_a_file_of_the_table_cannot_be_read(server, catalog):
     create(server, "id long, n long")
     send(server, {"id": 1, "n": 1})
@@ -224,6 +248,19 @@ def test_a_delete_outranks_late_rows_until_it_is_forgotten(server):
     server.cli("set", T, "lakegate.merge.remember-deletes=1ms")
     send(server, {"id": "k" * 5000, "ts": early})
     assert len(table(server)) == 1
+
+
+def test_a_delete_is_forgotten_when_main_moves_to_a_branch_that_lacks_it(server, catalog):
+    create(server, "id long, seq long, n long", engine="partial-update", sequence_field="seq")
+    fork = send(server, {"id": 1, "seq": 1, "n": 1}, delete(3, seq=9))["snapshot-id"]
+    catalog.load_table(T).manage_snapshots().create_branch(fork, "audit").commit()
+    send(server, delete(1, seq=9))
+    engine = catalog.load_table(T)
+    rows = pa.table({"id": [2], "seq": [1], "n": [1]}, engine.schema().as_arrow())
+    engine.append(rows, branch="audit")
+    server.cli("rollback", T, "audit")
+    send(server, *({"id": key, "seq": 2, "n": 2} for key in (1, 2, 3)))
+    assert table(server) == [(1, 2, 2), (2, 2, 2)]
 
 
 def test_rows_that_an_engine_deleted_by_equality_are_not_merged_with(server, catalog):
@@ -299,6 +336,30 @@ def test_a_request_and_an_index_larger_than_memory_land_in_one_snapshot(start_se
     loaded = server.catalog().load_table(T)
     assert len(loaded.snapshots()) == 2
     wait_until(lambda: not list((local_path(loaded.location()) / "_staging").iterdir()))
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_merge_of_several_passes_that_fails_leaves_no_trace(start_server, version):
+    server = start_server("--memory-limit", "64MiB", "--maintenance", "off")
+    create(server, "id long, n long", f"--property=format-version={version}")
+    keys = 2**17
+
+    def post(values, **query):
+        rows = pa.table({"id": pc.bit_wise_and(values, keys - 1), "n": values})
+        server.post(T, *encode(rows, "arrow"), query=query).ok()
+
+    post(pa.arange(0, keys), wait="visible")
+    server.call("POST", "/api/v1/transactions", {"id": "lost"})
+    post(pa.arange(keys, 3 * keys), transaction="lost")
+    # Delete files are written last, when the index has taken in all passes but one.
+    obstacle = local_path(server.describe(T)["location"]) / "deletes"
+    obstacle.touch()
+    assert server.request("POST", "/api/v1/transactions/lost/commit").status >= 400
+    server.call("POST", "/api/v1/transactions/lost/abort")
+    obstacle.unlink()
+    post(pa.arange(3 * keys, 5 * keys), wait="visible")
+    found = scan(server, T).sort_by("id")
+    assert found["n"].combine_chunks().equals(pa.arange(4 * keys, 5 * keys))
 
 
 def test_old_rows_too_large_to_hold_at_once_are_merged_in_parts(start_server):
