@@ -255,10 +255,6 @@ class Retyper {
       for (const DataFile& file : files)
         LG_TRY(RecordDeadFile(sql, table_id_, storage::CanonicalUri(file.path), context_.NowMs()));
     }
-    for (const auto& [old_id, new_id] : change_.NewIds(last_id_)) {
-      if (LG_TRY(IsInferredColumn(sql, table_id_, old_id)))
-        LG_TRY(NoteInferredColumns(sql, table_id_, new_id - 1, new_id));
-    }
     return EndWriteJob(sql, table_id_, instant_ms_);
   }
 
@@ -299,13 +295,7 @@ bool HasTag(const TableMetadata& table) {
 Result<bool> TryAutomatically(const Context& context, const Intake& intake, int64_t table_id,
                               int field_id) {
   const TablePtr table = LG_TRY(context.committer.Head(table_id));
-  const iceberg::Type type{iceberg::TypeId::kDouble};
-  if (const auto retyped = RetypedFields(table->metadata); retyped.contains(field_id)) {
-    field_id = retyped.at(field_id);
-    // Otherwise it only shares a list or map with the column that changed.
-    if (table->metadata.schema().FindField(field_id)->type.id != iceberg::TypeId::kLong)
-      return true;
-  }
+  if (RetypedFields(table->metadata).contains(field_id)) return true;
   const auto may_change = [&](Sql& sql) -> Result<bool> {
     LG_TRY(CheckNoTransaction(sql, table_id));
     return IsInferredColumn(sql, table_id, field_id);
@@ -314,6 +304,7 @@ Result<bool> TryAutomatically(const Context& context, const Intake& intake, int6
       !LG_TRY(IsSmall(context, *table)) || !LG_TRY(context.database().Read(may_change))) {
     return false;
   }
+  const iceberg::Type type{iceberg::TypeId::kDouble};
   const ColumnChange change = LG_TRY(ColumnChange::Plan(table->metadata, field_id, type));
   // A large request's files count towards the table's size only once they are published.
   LG_TRY(intake.publisher.PublishAll(table_id, kDrainWaitMs));

@@ -13,7 +13,7 @@ Status CheckRetype(const iceberg::TableMetadata& table, const Request& request);
 Result<bool> Retype(const Context& context, Work& work);
 
 // Makes the column a double if the gateway inferred it, the table is small, and no value, tag or
-// transaction is in the way. Gives whether it has changed its type, now or earlier.
+// transaction is in the way. Gives whether the field has been replaced, now or earlier.
 Result<bool> RetypeIfSmall(const Context& context, const Intake& intake, int64_t table_id,
                            int field_id);
 

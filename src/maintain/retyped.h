@@ -9,8 +9,8 @@
 // have the column under its old field id, so the table would read their values as null.
 namespace lakegate::maintain {
 
-// The current schema's field ids, by each that they had before. The fields that share a list or map
-// with a retyped column got new ids too, and may have done so several times.
+// The current schema's field ids, by each that they had before. A map's key and value get new ids
+// together, so one may have had several.
 std::map<int, int> RetypedFields(const iceberg::TableMetadata& table);
 void NoteRetypedField(iceberg::TableMetadata& table, int old_id, int new_id);
 

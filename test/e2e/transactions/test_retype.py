@@ -54,13 +54,6 @@ def test_an_inferred_column_of_a_small_table_becomes_a_double_by_itself(server):
     assert by_id(scan(server, T, snapshot=snapshot)) == expected[:2]
 
 
-def test_each_column_in_one_list_becomes_a_double_by_itself(server):
-    lines = [{"a": 1, "b": 2, "c": 3}, {"a": 0.5, "b": 1.5, "c": 4}, {"a": 5, "b": 6, "c": 2.5}]
-    for number, line in enumerate(lines):
-        server.post_rows(T, rows_of([number], lines=[line]))
-    assert values(server, "lines") == [[line] for line in lines]
-
-
 @pytest.mark.parametrize("why", ["declared", "added", "large", "inexact", "transaction", "tag"])
 def test_otherwise_the_refusal_names_the_command(server, why):
     if why == "declared":
@@ -149,23 +142,26 @@ def test_an_engine_cannot_bring_back_files_with_the_old_column(server, catalog, 
 
 
 @pytest.mark.parametrize("metrics", ["full", "none"])
-def test_nor_those_from_before_two_changes_to_one_list(server, catalog, metrics):
-    columns = "id long, lines list<struct<a: long, b: long>>"
+def test_nor_those_from_before_changes_to_a_maps_key_and_value(server, catalog, metrics):
+    columns = "id long, m map<long, long>"
     server.cli("create", T, columns, f"--property=write.metadata.metrics.default={metrics}")
-    rows = rows_of([1], lines=[{"a": 1, "b": 2}])
-    old = server.post_rows(T, rows, wait="visible")["snapshot-id"]
-    stale = catalog.load_table(T)
-    for column in ("a", "b"):
-        run(server, T, "retype", column=f"lines.element.{column}")
+
+    def append(table, key):
+        table.append(pa.Table.from_pylist(rows_of([1], m=[(key, 2)]), table.schema().as_arrow()))
+
+    append(stale := catalog.load_table(T), 1)
+    old = stale.current_snapshot().snapshot_id
+    run(server, T, "retype", column="m.value")
+    run(server, T, "retype", column="m.key", to="string")
     with pytest.raises(BadRequestError, match="changed its type"):
-        stale.append(pa.Table.from_pylist(rows, stale.schema().as_arrow()))
+        append(stale, 1)
     assert "changed its type" in server.cli("rollback", T, str(old), check=False).stderr
     table = catalog.load_table(T)
     since = table.current_snapshot().snapshot_id
-    table.append(pa.Table.from_pylist(rows, table.schema().as_arrow()))
-    assert server.read(T).to_pylist() == rows * 2
+    append(table, "1")
+    assert values(server, "m") == [[("1", 2.0)]] * 2
     server.cli("rollback", T, str(since))
-    assert server.read(T).to_pylist() == rows
+    assert values(server, "m") == [[("1", 2.0)]]
 
 
 def test_no_row_is_lost_beside_producers_and_an_engine(server, catalog):
