@@ -25,9 +25,11 @@ Result<std::string> MakeFolder(const std::string& location) {
   const bool is_uri = location.contains(":/");
   const std::string uri =
       storage::CanonicalUri(is_uri ? location : fs::absolute(location, error).string());
-  if (!uri.starts_with("file:///"))
+  if (!uri.starts_with("file:///")) {
+    // What comes before an @ may be a password.
     return Invalid("'{}' must be a local folder other than the root, or an s3:// or hdfs:// URI",
-                   location);
+                   location.substr(location.contains('@') ? location.rfind('@') : 0));
+  }
   std::string path = uri.substr(kFileScheme.size());
   std::vector<fs::path> made;
   for (fs::path folder = path; !fs::exists(folder, error) && !error; folder = folder.parent_path())

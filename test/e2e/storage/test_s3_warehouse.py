@@ -254,6 +254,7 @@ def test_bad_settings_stop_the_start_and_quote_no_secret(start_server, minio, tm
         ("s3://b", {"max_concurrency": 0}, "from 1"),
         ("s3://b", {"ca_file": str(tmp_path / "missing")}, "cannot read the ca-file"),
         (f"s3://key:{SECRET_KEY}/1@b/lake", {}, "user name or password"),
+        (f"oss://key:{SECRET_KEY}@b/lake", {}, "b/lake. must be a local folder"),
         ("s3://127.0.0.1:9000/b", {}, "not a bucket's name"),
         ("s3:///lake", {}, "names no bucket"),
         ("s3://b//lake", {}, "two slashes"),
