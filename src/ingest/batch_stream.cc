@@ -2,18 +2,22 @@
 
 #include <arrow/array/validate.h>
 #include <arrow/buffer.h>
+#include <arrow/device.h>
 #include <arrow/io/interfaces.h>
 #include <arrow/ipc/writer.h>
 #include <arrow/record_batch.h>
+#include <arrow/util/align_util.h>
 #include <arrow/util/byte_size.h>
 
 #include "base/guarded.h"
 #include "datafile/arrow_result.h"
+#include "ingest/decode/batch_body.h"
 
 namespace lakegate::ingest {
 namespace {
 
 using datafile::FromArrow;
+using BatchPtr = std::shared_ptr<arrow::RecordBatch>;
 
 constexpr int64_t kMaxWaitingBytes = 16 * kMiB;
 constexpr int64_t kBytesPerColumn = 512;  // Beyond its buffers.
@@ -21,6 +25,7 @@ constexpr int64_t kMemoryWaitMs = 10 * kSecondMs;
 // If this much has gathered the client is the faster side, and its group stays open for more: until
 // the client pauses, or acknowledgements and other requests have waited long enough.
 constexpr int64_t kBulkBytes = 4 * kMiB;
+constexpr int64_t kFirstWaitMs = 20;
 constexpr int64_t kPauseMs = 100;
 constexpr int64_t kMaxGroupMs = 5 * kSecondMs;
 constexpr size_t kMaxGroupBatches = 100'000;
@@ -28,12 +33,9 @@ constexpr size_t kMaxGroupBatches = 100'000;
 // What is written can be read back. Arrow's writer hands over column buffers without a copy.
 class Pipe final : public arrow::io::OutputStream, public ByteSource {
  public:
-  bool empty() const { return buffers_.empty(); }
-  int64_t written_bytes() const { return written_bytes_; }
-
   Result<size_t> Read(std::span<char> buffer) override {
     size_t count = 0;
-    while (count < buffer.size() && !empty()) {
+    while (count < buffer.size() && !buffers_.empty()) {
       const std::string_view front(*buffers_.front());
       const size_t copied = front.copy(buffer.data() + count, buffer.size() - count, offset_);
       count += copied;
@@ -63,49 +65,59 @@ class Pipe final : public arrow::io::OutputStream, public ByteSource {
   int64_t written_bytes_ = 0;
 };
 
-// Its own message alone, which is the same wherever in a stream it comes.
+// As a stream of its own, so that its column names and dictionaries count towards its hash, and its
+// place in the client's stream does not.
 Status WriteAlone(const arrow::RecordBatch& batch, Pipe& pipe) {
-  return FromArrow(SerializeRecordBatch(batch, arrow::ipc::IpcWriteOptions::Defaults(), &pipe),
-                   ErrorKind::kInvalid);
+  const auto writer = LG_TRY(FromArrow(
+      arrow::ipc::MakeStreamWriter(&pipe, batch.schema()->RemoveMetadata()), ErrorKind::kInvalid));
+  return FromArrow(writer->WriteRecordBatch(batch), ErrorKind::kInvalid);
 }
 
-// Enough to write it safely. The reader of the body checks its values.
-Status CheckLayout(const arrow::RecordBatch& batch) {
-  for (const auto& column : batch.column_data())
+// Checks enough to hash it safely; its reader checks the values. A batch lies anywhere in its gRPC
+// message, so numbers and offsets may have to move. Text does not.
+Result<BatchPtr> CheckAndAlign(const arrow::RecordBatch& batch, bool must_copy) {
+  arrow::ArrayDataVector columns = batch.column_data();
+  for (auto& column : columns) {
     LG_TRY(FromArrow(arrow::internal::ValidateArray(*column), ErrorKind::kInvalid));
-  return {};
+    column = LG_TRY(
+        FromArrow(must_copy ? column->CopyTo(arrow::default_cpu_memory_manager())
+                            : arrow::util::EnsureAlignment(column, arrow::util::kValueAlignment,
+                                                           arrow::default_memory_pool())));
+  }
+  return arrow::RecordBatch::Make(batch.schema(), batch.num_rows(), std::move(columns));
 }
 
 }  // namespace
 
-// Some batches as one Arrow IPC stream.
-class BatchStream::Group final : public ByteSource {
+// The batches that are accepted together: those that have gathered, and in a bulk load those that
+// follow. A group that may be read twice, for new columns, holds its batches and so takes no more.
+class BatchStream::Group final : public BatchBody {
  public:
-  explicit Group(BatchStream& stream) : stream_(stream) {}
-
-  // Gives the size of the body, unless it is left open.
-  Result<std::optional<int64_t>> Start() {
-    writer_ = LG_TRY(FromArrow(arrow::ipc::MakeStreamWriter(&pipe_, stream_.schema_)));
-    std::unique_lock lock(stream_.mutex_);
-    if (stream_.waiting_bytes_ >= kBulkBytes) return std::nullopt;
-    const size_t count = stream_.waiting_.size();
-    lock.unlock();
-    while (deliveries.size() < count) LG_TRY(TakeBatch());
-    LG_TRY(End());
-    return pipe_.written_bytes();
+  explicit Group(BatchStream& stream) : stream_(stream) {
+    const std::lock_guard lock(stream.mutex_);
+    gathered_ = stream.waiting_.size();
+    if (stream.waiting_bytes_ < kBulkBytes) size_bytes_ = stream.waiting_bytes_;
   }
 
-  Result<size_t> Read(std::span<char> buffer) override {
-    while (pipe_.empty() && writer_) {
-      memory_.clear();
-      const bool is_full =
-          !deliveries.empty() && (HasPassed(deadline_) || deliveries.size() == kMaxGroupBatches);
-      LG_TRY(!is_full && stream_.Front(DeadlineIn(kPauseMs)) ? TakeBatch() : End());
+  // None for a bulk load.
+  std::optional<int64_t> size_bytes() const { return size_bytes_; }
+
+  std::shared_ptr<arrow::Schema> schema() const override { return stream_.schema_; }
+  void Rewind() override { next_ = 0; }
+  void StopKeeping() override { keeping_ = false; }
+  void EndEarly() override { ended_ = true; }
+
+  arrow::Status ReadNext(BatchPtr* batch) override {
+    if (!keeping_) {
+      held_.clear();
+      next_ = 0;
     }
-    return pipe_.Read(buffer);
+    if (next_ == held_.size() && HasMore()) TakeBatch();
+    *batch = next_ < held_.size() ? held_[next_++].batch : nullptr;
+    return arrow::Status::OK();
   }
 
-  // Turns a row of the body into a row of its batch, and counts it there.
+  // Turns a row of the group into a row of its batch, and counts it there.
   void Locate(DeadLetter& letter) {
     const auto index =
         std::ranges::lower_bound(rows_before_, letter.position) - rows_before_.begin() - 1;
@@ -118,21 +130,28 @@ class BatchStream::Group final : public ByteSource {
   std::vector<Delivery> deliveries;
 
  private:
-  Status TakeBatch() {
-    Waiting next = stream_.Pop();
-    memory_.push_back(std::move(next.memory));
-    deliveries.push_back({std::move(next.hash), next.batch->num_rows()});
-    rows_before_.push_back(std::exchange(rows_, rows_ + next.batch->num_rows()));
-    return FromArrow(writer_->WriteRecordBatch(*next.batch), ErrorKind::kInvalid);
+  bool HasMore() {
+    if (ended_) return false;
+    if (deliveries.size() < gathered_) return true;
+    if (size_bytes_ || keeping_) return false;
+    return !HasPassed(deadline_) && deliveries.size() < kMaxGroupBatches &&
+           stream_.Front(DeadlineIn(kPauseMs)) != nullptr;
   }
 
-  Status End() { return FromArrow(std::exchange(writer_, nullptr)->Close(), ErrorKind::kInvalid); }
+  void TakeBatch() {
+    Waiting& next = held_.emplace_back(stream_.Pop());
+    deliveries.push_back({std::move(next.hash), next.batch->num_rows()});
+    rows_before_.push_back(std::exchange(rows_, rows_ + next.batch->num_rows()));
+  }
 
   BatchStream& stream_;
   const Deadline deadline_ = DeadlineIn(kMaxGroupMs);
-  Pipe pipe_;
-  std::shared_ptr<arrow::ipc::RecordBatchWriter> writer_;  // Null once the body has its end.
-  std::vector<MemoryBudget::Reservation> memory_;          // Of the batches in the pipe.
+  size_t gathered_ = 0;
+  std::optional<int64_t> size_bytes_;
+  bool keeping_ = true;
+  bool ended_ = false;
+  std::vector<Waiting> held_;
+  size_t next_ = 0;
   std::vector<int64_t> rows_before_;
   int64_t rows_ = 0;
 };
@@ -156,16 +175,15 @@ BatchStream::BatchStream(Gateway& gateway, MemoryBudget& memory, Target target,
 
 BatchStream::~BatchStream() { std::ignore = Finish(); }
 
-Status BatchStream::Push(std::shared_ptr<arrow::RecordBatch> batch) {
-  LG_TRY(CheckLayout(*batch));
-  Waiting next{.size_bytes = arrow::util::TotalBufferSize(*batch) +
-                             (batch->num_columns() + 1) * kBytesPerColumn};
+Status BatchStream::Push(const arrow::RecordBatch& batch, bool must_copy) {
+  Waiting next{LG_TRY(CheckAndAlign(batch, must_copy))};
+  next.size_bytes =
+      arrow::util::TotalBufferSize(*next.batch) + (batch.num_columns() + 1) * kBytesPerColumn;
   if (!target_.terms.sender.producer.empty()) {
     Pipe pipe;
-    LG_TRY(WriteAlone(*batch, pipe));
+    LG_TRY(WriteAlone(*next.batch, pipe));
     next.hash = LG_TRY(HashingSource(pipe).Finish());
   }
-  next.batch = std::move(batch);
   next.memory = LG_TRY(memory_.Reserve(next.size_bytes, kMemoryWaitMs));
 
   std::unique_lock lock(mutex_);
@@ -210,8 +228,16 @@ Status BatchStream::Work() {
   // A schema alone still makes its table.
   if (Front(std::nullopt) == nullptr) return AcceptGroup();
   if (!sender_.producer.empty()) LG_TRY(SkipResends());
+  AwaitBulk();
   while (Front(std::nullopt) != nullptr) LG_TRY(AcceptGroup());
   return {};
+}
+
+// Or a bulk load's first batch would be staged alone, be written twice, and make files of its own.
+void BatchStream::AwaitBulk() {
+  std::unique_lock lock(mutex_);
+  changed_.wait_until(lock, DeadlineIn(kFirstWaitMs),
+                      [&] { return closed_ || waiting_bytes_ >= kBulkBytes; });
 }
 
 Status BatchStream::SkipResends() {
@@ -229,28 +255,29 @@ Status BatchStream::SkipResends() {
 }
 
 Status BatchStream::AcceptGroup() {
-  Group group(*this);
-  const BodyFormat format{"application/vnd.apache.arrow.stream", target_.options,
-                          LG_TRY(group.Start())};
+  const auto group = std::make_shared<Group>(*this);
+  const BodyFormat format{
+      .options = target_.options, .size_bytes = group->size_bytes(), .batches = group};
   Source source = target_.source;
-  source.locate = std::bind_front(&Group::Locate, &group);
-  Result<Prepared> decoded = gateway_.Prepare(target_.table, group, format, std::move(source));
-  if (FailedWith(decoded, ErrorKind::kInvalid) && !group.deliveries.empty()) {
+  source.locate = std::bind_front(&Group::Locate, group);
+  StringSource no_bytes("");
+  Result<Prepared> decoded = gateway_.Prepare(target_.table, no_bytes, format, std::move(source));
+  if (FailedWith(decoded, ErrorKind::kInvalid) && !group->deliveries.empty()) {
     return Invalid("counting rows from the start of batch {}: {}", sender_.sequence,
                    decoded.error().message);
   }
   Prepared prepared = LG_TRY(std::move(decoded));
 
   Terms terms = target_.terms;
-  terms.sender = group.deliveries.empty() ? Sender() : sender_;
-  terms.deliveries = group.deliveries;
+  terms.sender = group->deliveries.empty() ? Sender() : sender_;
+  terms.deliveries = group->deliveries;
   Acknowledgement accepted = LG_TRY(gateway_.Accept({&prepared, 1}, std::move(terms)));
   if (accepted.duplicate) {
     return Fail(ErrorKind::kUnavailable,
                 "another stream of producer '{}' has just sent batch {}; send again from there",
                 sender_.producer, sender_.sequence);
   }
-  for (const Delivery& delivery : group.deliveries) {
+  for (const Delivery& delivery : group->deliveries) {
     accepted.rows = delivery.rows;
     accepted.dead_letters = delivery.dead_letters;
     Acknowledge(accepted);

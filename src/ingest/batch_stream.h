@@ -34,7 +34,8 @@ class BatchStream {
   ~BatchStream();
 
   // Blocks while too much waits. Fails if the batch is malformed, or an earlier one has failed.
-  Status Push(std::shared_ptr<arrow::RecordBatch> batch);
+  // With `must_copy` its buffers are not held, for they keep other bytes in memory too.
+  Status Push(const arrow::RecordBatch& batch, bool must_copy);
 
   // Waits until all that was pushed is durable, and gives the totals with the last ticket.
   Result<Acknowledgement> Finish();
@@ -54,6 +55,7 @@ class BatchStream {
   Waiting Pop();
 
   Status Work();
+  void AwaitBulk();
   Status SkipResends();
   Status AcceptGroup();
   void Acknowledge(const Acknowledgement& accepted);

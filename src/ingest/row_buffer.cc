@@ -6,6 +6,8 @@ namespace lakegate::ingest {
 namespace {
 
 constexpr int64_t kWriterWaitMs = 10 * kSecondMs;
+// Beyond its buffers. It counts when batches have a row or two.
+constexpr int64_t kBytesPerArray = 400;
 
 }  // namespace
 
@@ -19,7 +21,8 @@ Status RowBuffer::Add(std::shared_ptr<arrow::RecordBatch> batch) {
   if (writer_) return writer_->Write(std::move(batch));
   size_bytes_ += arrow::util::TotalBufferSize(*batch);
   batches_.push_back(std::move(batch));
-  if (size_bytes_ <= max_bytes_) return {};
+  const int64_t arrays = (std::ssize(batches_) - 1) * batches_[0]->num_columns();
+  if (size_bytes_ + arrays * kBytesPerArray <= max_bytes_) return {};
 
   Batches held = std::exchange(batches_, {});
   dropped_rows_ = table_ == nullptr;

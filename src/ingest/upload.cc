@@ -4,6 +4,7 @@
 #include <arrow/record_batch.h>
 
 #include "base/text.h"
+#include "ingest/decode/batch_body.h"
 #include "ingest/decode/conform.h"
 #include "ingest/new_columns.h"
 #include "ingest/row_buffer.h"
@@ -62,6 +63,7 @@ Result<Prepared::Part> Upload::Run(TablePtr table, const BodyFormat& format) {
   part_.memory = LG_TRY(gateway_.held_rows_.Reserve(expected_bytes, kAdmissionWaitMs));
   part_.job = std::make_unique<WriteJob>(gateway_.env_, gateway_.decode_resources_.cpu,
                                          gateway_.writers_.limit_bytes() / kBulkWriters);
+  batches_ = format.batches;
   reader_ = LG_TRY(BodyReader::Open(body_, format, gateway_.decode_resources_, Policy()));
   LG_TRY(Read(std::move(table)));
   reader_.reset();
@@ -97,6 +99,8 @@ Status Upload::KeepDeadLetter(BadRow row) {
                                                    row.line != 0 ? row.line : row.row);
   letter_bytes_ += letter.size_bytes();
   const int64_t limit = std::min(kMaxDeadLetterBytes, gateway_.decoding_.limit_bytes() / 6);
+  // A stream's batches must not fail for having been grouped.
+  if (batches_ && letter_bytes_ > limit / 4) batches_->EndEarly();
   if (letter_bytes_ <= limit) return letter_memory_.Ensure(kCopiesOfALetter * letter_bytes_);
   return Fail(ErrorKind::kTooLarge,
               "the first {} bad rows make more than {} of dead letters; fix them or split the "

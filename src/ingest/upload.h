@@ -59,6 +59,7 @@ class Upload {
   Submission& submission_ = part_.submission;
   std::shared_ptr<const merge::ChangeFormat> changes_;  // Of a keyed table.
   bool may_widen_;
+  std::shared_ptr<BatchBody> batches_;
   std::string why_no_table_;  // If set, every row is refused for this reason.
 
   Allowance letter_memory_;

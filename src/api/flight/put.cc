@@ -14,8 +14,11 @@ namespace {
 namespace flight = arrow::flight;
 using datafile::FromArrow;
 
-// Each takes three threads.
-constexpr int kMaxStreams = 256;
+// Each takes three threads, and holds outside any budget what gRPC has read ahead and the batch
+// that it is receiving.
+constexpr int64_t kMinStreams = 16;
+constexpr int64_t kMaxStreams = 256;
+constexpr int64_t kBytesPerStream = 16 * kMiB;
 constexpr size_t kMaxUnreadReplies = 10'000;
 constexpr int64_t kFlushWaitMs = kSecondMs;
 
@@ -119,7 +122,8 @@ Status PushAll(flight::FlightMessageReader& reader, ingest::BatchStream& stream)
   while (true) {
     flight::FlightStreamChunk chunk = LG_TRY(FromArrow(reader.Next(), ErrorKind::kInvalid));
     if (!chunk.data && !chunk.app_metadata) return {};
-    if (chunk.data) LG_TRY(stream.Push(std::move(chunk.data)));
+    const bool has_metadata = chunk.app_metadata && chunk.app_metadata->size() > 0;
+    if (chunk.data) LG_TRY(stream.Push(*chunk.data, /*must_copy=*/has_metadata));
   }
 }
 
@@ -155,8 +159,9 @@ Status Puts::Serve(const flight::ServerCallContext& call, flight::FlightMessageR
                    flight::FlightMetadataWriter& writer) {
   const int streams = ++streams_;
   const std::shared_ptr<void> counted(nullptr, [this](void*) { --streams_; });
-  if (streams > kMaxStreams)
-    return Fail(ErrorKind::kOverloaded, "{} streams are being put already", kMaxStreams);
+  const int64_t most =
+      std::clamp(lake_.options().memory_limit_bytes / kBytesPerStream, kMinStreams, kMaxStreams);
+  if (streams > most) return Fail(ErrorKind::kOverloaded, "{} streams are being put already", most);
 
   PutRequest request = LG_TRY(RequestOf(call, reader.descriptor()));
   Replies replies(writer);

@@ -139,6 +139,18 @@ def test_a_request_far_larger_than_the_memory_limit_lands_whole_or_not_at_all(st
     assert rows["late"].drop_null().to_pylist() == [True]
 
 
+def test_a_fraction_after_rows_were_written_as_parquet_gets_one_429(start_server):
+    server = start_server("--memory-limit", "64MiB")
+    server.post_rows(TABLE, [{"id": 0, "text": "first"}])
+    body = b"".join(bulk_body(8, last=b'{"id": 0.5}\n'))
+
+    first, again = (server.post(TABLE, body, headers={"Idempotency-Key": "k"}) for _ in range(2))
+
+    assert (first.status, "has become a double" in first.message) == (429, True)
+    assert again.ok() == {"rows": 40_001, "duplicate": False}
+    assert ids(server) == sorted([0, 0.5, *list(range(5000)) * 8])
+
+
 def test_a_full_server_answers_429_and_keeps_only_what_it_acknowledged(start_server):
     server = start_server("--memory-limit", "64MiB", "--storage-write-delay", "1500ms")
     server.post_rows(TABLE, [{"id": 0, "text": "first"}])

@@ -141,6 +141,56 @@ def test_a_gap_or_a_reused_number_is_refused(server):
     assert ids(server) == [1, 2]
 
 
+def test_a_reused_number_is_refused_if_only_a_dictionary_differs(server):
+    first, other = (batch_of(1, 1, tag=pa.array([tag]).dictionary_encode()) for tag in "ab")
+    put(server, [first, other], producer="p", sequence=1)
+    assert put(server, [other], producer="p", sequence=2)[0]["duplicate"]
+    with pytest.raises(pa.ArrowInvalid, match="used sequence 2 for another body"):
+        put(server, [first], producer="p", sequence=2)
+    assert sorted(server.read(TABLE)["tag"].to_pylist()) == ["a", "b"]
+
+
+def test_a_stream_may_have_more_dead_letters_than_one_request(start_server):
+    server = start_server("--memory-limit", "256MiB")
+    server.cli("create", TABLE, "id long, n int, text string")
+    # A batch of 0.5 MB makes 3 MB of JSON, and a request may have 8 MiB.
+    columns = {"n": [1] + [2**40] * 10, "text": ["\x01" * 50_000] * 11}
+    batches = [batch_of(11 * n, 11, **columns) for n in range(12)]
+
+    replies = put(server, batches, on_error="dead-letter")
+
+    assert [(reply["rows"], reply["dead-letters"]) for reply in replies] == [(1, 10)] * 12
+    assert ids(server) == list(range(0, 132, 11))
+    letters = server.read(TABLE + "_dead_letters", selected_fields=("sequence", "position"))
+    assert sorted((row["sequence"], row["position"]) for row in letters.to_pylist()) == [
+        (sequence, position) for sequence in range(1, 13) for position in range(2, 12)
+    ]
+
+
+def test_values_arrive_whatever_their_place_in_the_message(server):
+    rows = batch_of(
+        0,
+        3,
+        price=pa.array([1, None, 3], pa.decimal128(20, 2)),
+        tags=[["a", None], None, ["é"]],
+        at=[{"x": 0.5}, {"x": None}, None],
+    )
+    stream = Put(server, rows.schema)
+    for size in range(9):
+        stream.writer.write_with_metadata(rows, pa.py_buffer(b"m" * size))
+    stream.finish()
+    assert server.read(TABLE).sort_by("id").to_pylist() == [
+        row for row in rows.to_pylist() for _ in range(9)
+    ]
+
+
+def test_text_that_is_not_utf8_is_refused(server):
+    text = pa.array([b"fine", b"\xff"]).view(pa.string())
+    with pytest.raises(pa.ArrowInvalid, match='column "text".*UTF8'):
+        put(server, [batch_of(0, 2, text=text)])
+    assert server.request("GET", table_path(TABLE)).status == 404
+
+
 def test_of_two_streams_of_one_producer_only_one_lands_a_number(server):
     stale = Put(server, batch_of(0, 1).schema, producer="p", sequence=1)
     stale.writer.write_batch(batch_of(1, 1))
@@ -179,6 +229,19 @@ def test_a_batch_beyond_the_memory_limit_is_refused(start_server):
         put(server, [batch_of(0, 3_000_000)])
     put(server, [batch_of(0, 1)])
     assert ids(server) == [0]
+
+
+def test_the_memory_limit_bounds_the_streams(start_server):
+    server = start_server("--memory-limit", "320MiB")
+    streams = [Put(server, batch_of(0, 1).schema) for _ in range(20)]
+    for n, stream in enumerate(streams):
+        stream.writer.write_batch(batch_of(n, 1))
+        assert stream.reply()["rows"] == 1
+    with pytest.raises(flight.FlightUnavailableError, match="20 streams"):
+        put(server, [batch_of(20, 1)])
+    streams[0].finish()
+    put(server, [batch_of(20, 1)])
+    assert ids(server) == list(range(21))
 
 
 def test_sigterm_does_not_wait_for_an_open_stream(server):
