@@ -206,14 +206,20 @@ class Merging final : public Reading {
     return merged;
   }
 
-  Status AddRows(BatchPtr batch) override { return merger_->Add(std::move(batch)); }
+  // A file that cannot be written is no damage to the ticket. Setting that aside would let later
+  // changes overtake it.
+  Status AddRows(BatchPtr batch) override {
+    Status added = merger_->Add(std::move(batch));
+    if (!added && IsAboutTheObject(added.error())) added.error().kind = ErrorKind::kUnavailable;
+    return added;
+  }
 
   Status AddFile(DataFile file) override {
     const auto reader = LG_TRY(scan::OpenParquet(
         env_.store, file,
         {.field_ids = field_ids_, .batch_bytes = std::min(kMiB, resources_.memory_bytes / 64)}));
     while (BatchPtr batch = LG_TRY(WithContext(reader->Next(), file.path)).batch)
-      LG_TRY(merger_->Add(std::move(batch)));
+      LG_TRY(AddRows(std::move(batch)));
     consumed_files_.push_back(std::move(file.path));
     return {};
   }
