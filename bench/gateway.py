@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sqlite3  # noqa: F401  Before pyarrow, which loads a C++ runtime too old for it.
 import subprocess
 import tempfile
 import time

@@ -3,7 +3,6 @@
 import logging
 import multiprocessing
 import random
-import sqlite3  # noqa: F401  Before pyarrow, which loads a C++ runtime too old for it.
 import time
 from multiprocessing.sharedctypes import Synchronized
 from multiprocessing.synchronize import Barrier

@@ -5,7 +5,6 @@ import math
 import os
 import resource
 import shutil
-import sqlite3  # noqa: F401  Before pyarrow, which loads a C++ runtime too old for it.
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator

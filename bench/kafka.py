@@ -1,7 +1,6 @@
 """A backlog of log rows in Kafka, as JSON and as Avro, read until it is committed."""
 
 import argparse
-import sqlite3  # noqa: F401  Before pyarrow, which loads a C++ runtime too old for it.
 import tempfile
 import time
 from collections.abc import Iterable

@@ -3,7 +3,6 @@
 import argparse
 import os
 import random
-import sqlite3  # noqa: F401  Before pyarrow, which loads a C++ runtime too old for it.
 import tempfile
 from collections import Counter
 from collections.abc import Iterator

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import shutil
-import sqlite3  # noqa: F401  Before pyarrow, which loads a C++ runtime too old for it.
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
