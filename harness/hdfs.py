@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from harness import jvm
-from harness.remote_storage import free_ports
+from harness.ports import free_ports
 from harness.storage_proxy import Request, send
 
 NAME_SERVICE = "lake"

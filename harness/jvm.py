@@ -42,6 +42,20 @@ def run_checked(command: Sequence[str | Path], env: dict[str, str] | None = None
     return done.stdout
 
 
+def conda_environment(name: str) -> Path:
+    """Installs env/<name>.yml on first use, and gives its prefix."""
+    pins = ROOT / "env" / f"{name}.yml"
+
+    def install(prefix: Path) -> None:
+        conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])))
+        run_checked(
+            [conda, "env", "create", "--yes", "--quiet", "--prefix", prefix, "--file", pins],
+            env={"CONDA_PKGS_DIRS": str(DOWNLOADS / "packages")},
+        )
+
+    return prepared(DOWNLOADS / name, [pins], install)
+
+
 def _maven_options() -> str:
     """The JDK in .dev has its own certificates, but a company's mirror needs the system's."""
     trust = [f"-Djavax.net.ssl.trustStore={path}" for path in SYSTEM_TRUST_STORES if path.exists()]

@@ -22,7 +22,7 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from harness import jvm
-from harness.postgres import free_port
+from harness.ports import free_port
 from harness.server import Server
 
 TIMEOUT_S = 60

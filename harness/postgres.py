@@ -6,7 +6,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -15,12 +14,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from harness.ports import free_port
+
 START_TIMEOUT_S = 60
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def run_sql(url: str, text: str) -> str:

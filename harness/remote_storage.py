@@ -1,10 +1,9 @@
 """What the tests of S3 and HDFS share: configuration files, daemons and the contract suite."""
 
 import json
-import socket
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +19,6 @@ def write_config(path: Path, sections: Sections) -> str:
         lines += [f"[{name}]", *(f'"{k}" = {json.dumps(v)}' for k, v in settings.items())]
     path.write_text("\n".join(lines) + "\n")
     return str(path)
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        probes = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [probe.getsockname()[1] for probe in probes]
 
 
 @contextmanager

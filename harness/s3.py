@@ -6,7 +6,6 @@ import hmac
 import html
 import json
 import re
-import shutil
 import subprocess
 import time
 import uuid
@@ -20,7 +19,8 @@ from urllib.parse import parse_qsl, quote, urlsplit
 from pyiceberg.catalog import Catalog
 
 from harness import jvm
-from harness.remote_storage import daemon, free_ports
+from harness.ports import free_ports
+from harness.remote_storage import daemon
 from harness.server import Server
 from harness.storage_proxy import Request, Response, send
 
@@ -146,19 +146,6 @@ def minio_server(folder: Path) -> Iterator[S3]:
         yield _when_ready(port, process, folder / "minio.log")
 
 
-def _weed() -> Path:
-    pins = jvm.ROOT / "env" / "seaweedfs.yml"
-
-    def install(prefix: Path) -> None:
-        conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])))
-        jvm.run_checked(
-            [conda, "env", "create", "--yes", "--quiet", "--prefix", prefix, "--file", pins],
-            env={"CONDA_PKGS_DIRS": str(jvm.DOWNLOADS / "packages")},
-        )
-
-    return jvm.prepared(jvm.DOWNLOADS / "seaweedfs", [pins], install) / "bin" / "weed"
-
-
 @contextmanager
 def seaweedfs_server(folder: Path) -> Iterator[S3]:
     keys = [{"accessKey": ACCESS_KEY, "secretKey": SECRET_KEY}]
@@ -168,7 +155,13 @@ def seaweedfs_server(folder: Path) -> Iterator[S3]:
     names = [f"{s}.port{g}" for s in ["s3", "master", "volume", "filer"] for g in ["", ".grpc"]]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     command = [
-        *(str(_weed()), "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
+        *(
+            str(jvm.conda_environment("seaweedfs") / "bin" / "weed"),
+            "server",
+            "-dir=.",
+            "-ip=127.0.0.1",
+            "-ip.bind=127.0.0.1",
+        ),
         *("-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256"),
         *("-volume.max=100", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock"),
         *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock"),

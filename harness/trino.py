@@ -1,8 +1,6 @@
 """A one-node Trino on loopback, whose catalog `lake` is a Lakegate server."""
 
 import json
-import shutil
-import socket
 import subprocess
 import time
 import urllib.request
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import jvm
+from harness.ports import free_port
 
 START_TIMEOUT_S = 240
 REQUEST_TIMEOUT_S = 60
@@ -41,16 +40,7 @@ class Trino:
 
 
 def _installation() -> Path:
-    pins = jvm.ROOT / "env" / "trino.yml"
-
-    def install(prefix: Path) -> None:
-        conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])))
-        jvm.run_checked(
-            [conda, "env", "create", "--yes", "--quiet", "--prefix", prefix, "--file", pins],
-            env={"CONDA_PKGS_DIRS": str(jvm.DOWNLOADS / "packages")},
-        )
-
-    return jvm.prepared(jvm.DOWNLOADS / "trino", [pins], install) / "opt" / "trino-server"
+    return jvm.conda_environment("trino") / "opt" / "trino-server"
 
 
 def _configure(folder: Path, port: int, catalog_url: str) -> None:
@@ -78,11 +68,6 @@ def _configure(folder: Path, port: int, catalog_url: str) -> None:
     (folder / "plugin" / "iceberg").symlink_to(_installation() / "plugin" / "iceberg")
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
 def _is_ready(trino: Trino) -> bool:
     with suppress(OSError, QueryError):
         return bool(trino.rows("SHOW SCHEMAS"))
@@ -91,7 +76,7 @@ def _is_ready(trino: Trino) -> bool:
 
 @contextmanager
 def trino_server(folder: Path, catalog_url: str) -> Iterator[Trino]:
-    port = _free_port()
+    port = free_port()
     _configure(folder, port, catalog_url)
     command = [
         *("java", "-Xmx3g", *jvm.LEAN_FLAGS, "-Djdk.attach.allowAttachSelf=true"),
