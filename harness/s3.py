@@ -155,13 +155,8 @@ def seaweedfs_server(folder: Path) -> Iterator[S3]:
     names = [f"{s}.port{g}" for s in ["s3", "master", "volume", "filer"] for g in ["", ".grpc"]]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     command = [
-        *(
-            str(jvm.conda_environment("seaweedfs") / "bin" / "weed"),
-            "server",
-            "-dir=.",
-            "-ip=127.0.0.1",
-            "-ip.bind=127.0.0.1",
-        ),
+        str(jvm.conda_environment("seaweedfs") / "bin" / "weed"),
+        *("server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),
         *("-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=256"),
         *("-volume.max=100", "-volume.minFreeSpace=0", "-filer.localSocket=filer.sock"),
         *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.localSocket=s3.sock"),
