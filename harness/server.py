@@ -86,7 +86,7 @@ class Server:
         self.env = dict(env or {})
         # TEST_POSTGRES_URL runs the same tests with each server's state in a schema there.
         if (url := os.environ.get("TEST_POSTGRES_URL")) and "--state" not in flags:
-            self.flags += ["--state", new_schema(url)]
+            self.env["LAKEGATE_STATE"] = new_schema(url)
         self.port = 0
         # Changes with each start; empty if Flight is off.
         self.flight_url = ""

@@ -132,7 +132,7 @@ def test_a_wrong_url_is_refused_without_its_password(postgres, tmp_path, url):
 
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
-def test_the_catalog_gateway_and_maintenance_suites_pass(postgres):
+def test_the_catalog_and_gateway_suites_pass(postgres):
     suites = [
         "engines/test_rest_catalog.py",
         "engines/test_stale_appends.py",
