@@ -17,15 +17,15 @@ security:
   - bearer: []
   - {}
 tags:
-  - {name: ingest, description: See ingest.md and debezium.md.}
-  - {name: transactions, description: See transactions.md.}
-  - {name: reading, description: See reading.md.}
-  - {name: tables, description: See maintenance.md.}
-  - {name: history, description: See history.md.}
-  - {name: sources, description: See kafka.md.}
-  - {name: monitoring, description: See monitoring.md.}
-  - {name: access, description: See access.md.}
-  - {name: cluster, description: See cluster.md.}
+  - {name: ingest, description: See reference/ingest.md and reference/debezium.md.}
+  - {name: transactions, description: See reference/transactions.md.}
+  - {name: reading, description: See reference/reading.md.}
+  - {name: tables, description: See reference/maintenance.md.}
+  - {name: history, description: See reference/history.md.}
+  - {name: sources, description: See reference/kafka.md.}
+  - {name: monitoring, description: See reference/monitoring.md.}
+  - {name: access, description: See reference/access.md.}
+  - {name: cluster, description: See reference/cluster.md.}
 
 paths:
   /api/v1/tables/{table}/rows:

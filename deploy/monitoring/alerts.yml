@@ -1,4 +1,4 @@
-# docs/monitoring.md explains these. They need a scrape at least every 30 seconds.
+# docs/reference/monitoring.md explains these. They need a scrape at least every 30 seconds.
 groups:
   - name: lakegate
     rules:

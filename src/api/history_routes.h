@@ -6,7 +6,7 @@
 
 namespace lakegate::api {
 
-// History, undo, deleting and erasing rows, clones and backups; see docs/history.md.
+// History, undo, deleting and erasing rows, clones and backups; see docs/reference/history.md.
 void AddHistoryRoutes(Router& router, server::Lake& lake, server::Maintenance& maintenance);
 
 }  // namespace lakegate::api

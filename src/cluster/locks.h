@@ -13,8 +13,9 @@
 
 namespace lakegate::cluster {
 
-// Named locks with a time limit and a fencing token; docs/cluster.md gives the rules and the
-// replies. A lock that is held by another, or no longer by the caller, is kConflict. Thread-safe.
+// Named locks with a time limit and a fencing token; docs/reference/cluster.md gives the rules and
+// the replies. A lock that is held by another, or no longer by the caller, is kConflict.
+// Thread-safe.
 class Locks {
  public:
   explicit Locks(state::Database& database);

@@ -36,7 +36,7 @@ enum class Task {
 
 std::string_view NameOf(Task task);
 
-// docs/maintenance.md explains the parameters.
+// docs/reference/maintenance.md explains the parameters.
 struct Request {
   Task task = Task::kCompact;
   std::string where;

@@ -8,7 +8,7 @@
 #include "server/options.h"
 #include "storage/object_store.h"
 
-// Backups of the state, which are taken while servers run; see docs/state.md.
+// Backups of the state, which are taken while servers run; see docs/reference/state.md.
 //
 // Beside the state, a backup holds each table's metadata and its staged objects, which a busy table
 // deletes within seconds. Its attachment "backup" is JSON with "version": 1.

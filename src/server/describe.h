@@ -6,7 +6,7 @@
 
 namespace lakegate::server {
 
-// A table's shape, size and staged rows, as docs/ingest.md lists them. Publishes nothing.
+// A table's shape, size and staged rows, as docs/reference/ingest.md lists them. Publishes nothing.
 Result<Json> Describe(Lake& lake, const catalog::TableName& name);
 
 }  // namespace lakegate::server

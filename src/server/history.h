@@ -6,8 +6,8 @@
 #include "catalog/names.h"
 #include "table/history/recall.h"
 
-// Listing a table's history, and moving refs to any snapshot in it. docs/history.md explains the
-// replies.
+// Listing a table's history, and moving refs to any snapshot in it. docs/reference/history.md
+// explains the replies.
 namespace lakegate::server {
 
 class Lake;

@@ -4,7 +4,7 @@
 #include "server/lake.h"
 
 // What a table's files and rows look like, and what rules would do to them.
-// docs/console.md has the replies.
+// docs/reference/console.md has the replies.
 namespace lakegate::server {
 
 // The sizes of its data files, and its largest partitions. Publishes nothing.

@@ -20,7 +20,8 @@ struct RevertRequest;
 
 namespace lakegate::server {
 
-// A lake's table services. docs/maintenance.md explains tasks, parameters and replies. Thread-safe.
+// A lake's table services. docs/reference/maintenance.md explains tasks, parameters and replies.
+// Thread-safe.
 class Maintenance {
  public:
   // `lake` must outlive it. Starts no background work, but lets the gateway change types.
@@ -43,7 +44,7 @@ class Maintenance {
 
   Result<Json> Job(const catalog::TableName& name, int64_t job_id);
   Result<Json> Jobs(const catalog::TableName& name);
-  // These two come after the staged rows. docs/history.md explains their replies.
+  // These two come after the staged rows. docs/reference/history.md explains their replies.
   Result<Json> DeleteRows(const catalog::TableName& name, std::string_view where,
                           std::string_view author, bool dry_run);
   Result<Json> Revert(const catalog::TableName& name, const optimize::RevertRequest& request);

@@ -19,7 +19,7 @@ class Sources {
   // No rows land once it returns. The other functions still answer.
   void Stop();
 
-  // Each gives the documents of docs/kafka.md and docs/databases.md.
+  // Each gives the documents of docs/reference/kafka.md and docs/reference/databases.md.
   Result<Json> List();
   Result<Json> Describe(std::string_view name);
   // Outlasts a restart.

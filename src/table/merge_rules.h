@@ -46,7 +46,7 @@ struct ColumnRule {
 };
 
 // A keyed table's lakegate.merge.* properties, bound to its current schema. Columns are given by
-// their position in it. docs/keyed-tables.md explains each rule.
+// their position in it. docs/reference/keyed-tables.md explains each rule.
 struct MergeRules {
   // Fails with kInvalid, naming the property, if one makes no sense for the table or its column.
   static Result<MergeRules> Of(const iceberg::TableMetadata& table);

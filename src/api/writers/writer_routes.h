@@ -8,7 +8,7 @@
 
 namespace lakegate::api {
 
-// The catalogs of Paimon's and Delta's writers. docs/writers.md explains them.
+// The catalogs of Paimon's and Delta's writers. docs/reference/writers.md explains them.
 
 inline constexpr std::string_view kPaimonRoot = "/paimon/";
 inline constexpr std::string_view kUnityRoot = "/api/2.1/unity-catalog/";

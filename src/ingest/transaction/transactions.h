@@ -26,9 +26,9 @@ struct NewTransaction {
   state::Step also;
 };
 
-// Two-phase commit and the replacing of partitions; docs/transactions.md gives the rules and the
-// replies. A transaction's rows are staged objects that it holds in place of tickets. The SQL
-// transaction that swaps the pointers of all its tables also marks the two-phase transaction as
+// Two-phase commit and the replacing of partitions; docs/reference/transactions.md gives the rules
+// and the replies. A transaction's rows are staged objects that it holds in place of tickets. The
+// SQL transaction that swaps the pointers of all its tables also marks the two-phase transaction as
 // committed, so there is no state in between to recover from. Thread-safe.
 class Transactions {
  public:

@@ -9,7 +9,7 @@
 
 namespace lakegate::interop::imports {
 
-// Keeps the followed tables that this node leads current. See docs/import.md.
+// Keeps the followed tables that this node leads current. See docs/reference/import.md.
 class Followers {
  public:
   // The references must outlive it. Work under way is given up once `stopping` is set.

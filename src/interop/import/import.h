@@ -36,8 +36,8 @@ struct Resources {
 };
 
 // Creates a table with the source's current rows in one transaction, and gives the report that
-// docs/import.md describes. The table gets a new folder, and the server deletes nothing outside a
-// table's folder, so the source is only ever read.
+// docs/reference/import.md describes. The table gets a new folder, and the server deletes nothing
+// outside a table's folder, so the source is only ever read.
 Result<Json> Import(const Resources& resources, const catalog::TableName& name,
                     const Request& request);
 

@@ -28,7 +28,7 @@ struct Showing {
   std::string why_blocked;
 };
 
-// Keeps the mirrors of the tables that this node leads current. See docs/mirrors.md.
+// Keeps the mirrors of the tables that this node leads current. See docs/reference/mirrors.md.
 class Mirrors {
  public:
   // `context` must outlive it.

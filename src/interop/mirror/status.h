@@ -11,7 +11,8 @@
 // How far mirrors have come, from the state database alone.
 namespace lakegate::interop {
 
-// By format, for the mirrors that the table asks for. docs/mirrors.md explains the members.
+// By format, for the mirrors that the table asks for. docs/reference/mirrors.md explains the
+// members.
 Result<Json> DescribeMirrors(state::Database& database, const table::TableVersion& table,
                              int64_t now_ms);
 

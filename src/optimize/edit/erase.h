@@ -2,7 +2,7 @@
 
 #include "optimize/task.h"
 
-// Removes rows from storage for good. docs/history.md tells what that covers.
+// Removes rows from storage for good. docs/reference/history.md tells what that covers.
 //
 // For the table, its clones and its dead letters in turn, the job copies every file that has such
 // rows, swaps the copies into all snapshots in one commit, and then does the same for the server's

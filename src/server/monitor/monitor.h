@@ -14,7 +14,7 @@ namespace lakegate::server {
 class Lake;
 
 // Samples the node's metrics and the tables' state in the background, and raises alerts.
-// Thread-safe. docs/monitoring.md has the documents that it gives.
+// Thread-safe. docs/reference/monitoring.md has the documents that it gives.
 class Monitor {
  public:
   // `list_sources` gives the document that lists the Kafka sources, and may wait for brokers.

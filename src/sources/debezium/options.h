@@ -12,7 +12,7 @@
 
 namespace lakegate::sources::debezium {
 
-// What events do not say themselves. docs/debezium.md explains each option.
+// What events do not say themselves. docs/reference/debezium.md explains each option.
 struct Options {
   enum class Decimals { kUnknown, kString, kPrecise };
   enum class Truncates { kApply, kRefuse, kIgnore, kApplyIfOneSource };

@@ -36,7 +36,7 @@ struct RegistryConfig {
   std::string key_password;
 };
 
-// One [[kafka]] table of the configuration file. docs/kafka.md explains each setting.
+// One [[kafka]] table of the configuration file. docs/reference/kafka.md explains each setting.
 struct SourceConfig {
   std::string name;
   std::string brokers;

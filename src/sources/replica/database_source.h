@@ -5,7 +5,7 @@
 
 namespace lakegate::sources::replica {
 
-// Takes the settings of docs/databases.md, and `identity`. No error quotes the URL.
+// Takes the settings of docs/reference/databases.md, and `identity`. No error quotes the URL.
 Result<Settings> ParseSettings(const Json& json);
 
 // Replicates a database on the one node that holds its lease. It does not connect yet.

@@ -47,7 +47,8 @@ struct Sighting {
 };
 
 void ApplySighting(const Sighting& sighting, std::vector<Position>& positions);
-// Drops the positions that have lapsed, and those beyond the bounds that docs/history.md gives.
+// Drops the positions that have lapsed, and those beyond the bounds that docs/reference/history.md
+// gives.
 void LimitPositions(int64_t now_ms, std::vector<Position>& positions);
 
 struct Positions {

@@ -60,7 +60,7 @@ def test_class_passes(quick_run, name):
 
 def test_every_exclusion_is_documented(quick_run):
     _, cases = quick_run
-    manual = (jvm.ROOT / "docs" / "engines.md").read_text()
+    manual = (jvm.ROOT / "docs" / "reference" / "engines.md").read_text()
 
     skipped = [case.get("name").split("(")[0] for case in cases if case.find("skipped") is not None]
 

@@ -85,6 +85,6 @@ def test_every_query_returns_data(start_server, tmp_path):
             "db.broken",
         )
 
-        manual = (ROOT / "docs" / "monitoring.md").read_text()
+        manual = (ROOT / "docs" / "reference" / "monitoring.md").read_text()
         served = re.findall(r"^# TYPE (\w+)", server.request("GET", "/metrics").body.decode(), re.M)
         assert [name for name in served if f"`{name}`" not in manual] == []

@@ -75,7 +75,7 @@ def test_prometheus_takes_the_rules_and_each_fires(tmp_path):
 
 
 def test_the_server_prometheus_and_the_manual_have_the_same_rules(server):
-    manual = (ROOT / "docs" / "monitoring.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "monitoring.md").read_text()
     shipped = []
     for rule in alert_rules():
         assert rule["annotations"]["action"] in manual
