@@ -3,6 +3,7 @@
 #include "api/ingest_options.h"
 #include "api/parameters.h"
 #include "api/table_parameter.h"
+#include "base/text.h"
 #include "decode/decompress.h"
 #include "ingest/gateway.h"
 #include "ingest/publish/publish.h"
@@ -14,6 +15,7 @@ namespace lakegate::api {
 namespace {
 
 constexpr int64_t kMaxBodyBytes = 64 * kGiB;
+constexpr size_t kMaxFileNameBytes = 1024;
 
 Result<Response> PostRows(server::Lake& lake, const Request& request) {
   const catalog::TableName name = LG_TRY(TableOf(request));
@@ -25,9 +27,21 @@ Result<Response> PostRows(server::Lake& lake, const Request& request) {
   const std::optional<std::string> partitions = TakeOption(format.options, "replace");
   if (partitions && format.options.contains("transaction"))
     return Invalid("give replace or transaction, not both");
+  const bool is_dry_run = LG_TRY(TakeSwitch(format.options, "dry-run"));
+  if (is_dry_run && (partitions || format.options.contains("transaction")))
+    return Invalid("a dry run takes neither replace nor transaction");
+  if (is_dry_run) request.audit.detail = "dry run";
   if (partitions) request.audit.detail = "replace " + *partitions;
-  const IngestOptions options =
+  IngestOptions options =
       LG_TRY(TakeIngestOptions(lake, *request.caller, name, sender, format.options));
+  // A file's producer or idempotency key is made up, and tells the reader of a dead letter nothing.
+  if (const std::string_view header = request.Header("lakegate-file"); !header.empty()) {
+    const std::optional<std::string> file = PercentDecode(header);
+    if (!file || file->size() > kMaxFileNameBytes)
+      return Invalid("Lakegate-File must be a percent-encoded name of at most {} bytes",
+                     kMaxFileNameBytes);
+    options.source.producer = *file;
+  }
   if (request.content_length > kMaxBodyBytes) {
     return Fail(ErrorKind::kTooLarge, "the body is larger than {}; split it",
                 FormatSize(kMaxBodyBytes));
@@ -37,6 +51,13 @@ Result<Response> PostRows(server::Lake& lake, const Request& request) {
   const auto body = LG_TRY(decode::Decompress(*request.body, encoding, kMaxBodyBytes,
                                               &lake.gateway().decode_resources().memory));
 
+  if (is_dry_run) {
+    decode::Tally tally;
+    Json report = LG_TRY(lake.gateway().Try(name, *body, format, options.source, tally));
+    ReportTally(tally, report);
+    report["dry-run"] = true;
+    return JsonResponse(report);
+  }
   const ingest::Acknowledgement accepted = LG_TRY(
       partitions
           ? lake.transactions().Replace(*partitions, name, *body, format, sender, options.source)

@@ -189,6 +189,16 @@ Result<Acknowledgement> Gateway::Ingest(const catalog::TableName& name, ByteSour
   return Accept({&prepared, 1}, std::move(terms));
 }
 
+Result<Json> Gateway::Try(const catalog::TableName& name, ByteSource& body,
+                          const decode::BodyFormat& format, const Source& source,
+                          decode::Tally& tally) {
+  HashingSource hashed(body, /*hashes=*/false);
+  Upload upload(*this, name, hashed, source);
+  Json report = LG_TRY(upload.Try(LG_TRY(Find(name)), format));
+  tally = upload.tally();
+  return report;
+}
+
 Status Gateway::CheckWritable(const table::TableVersion& table) {
   if (writable_.Find(table.metadata_location)) return {};
   LG_TRY(table::CheckNotFollowed(table.metadata));

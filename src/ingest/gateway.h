@@ -83,6 +83,10 @@ class Gateway {
   Result<Acknowledgement> Ingest(const catalog::TableName& name, ByteSource& body,
                                  const decode::BodyFormat& format, Terms terms, Source source = {});
 
+  // What Ingest would do with the body, or how it would refuse it. Nothing changes.
+  Result<Json> Try(const catalog::TableName& name, ByteSource& body,
+                   const decode::BodyFormat& format, const Source& source, decode::Tally& tally);
+
   // Changes the types of inferred columns that a body does not fit. Set it before any request.
   struct Widener {
     // A quick check of one field.

@@ -25,6 +25,7 @@ constexpr int64_t kBulkWriters = 4;
 constexpr int64_t kAdmissionWaitMs = 2 * kSecondMs;
 constexpr int kMaxSchemaAttempts = 20;
 constexpr int kMaxWidenings = 4;
+constexpr int kMaxReasonsShown = 100;
 
 // What a column takes while it is decoded, however few its rows.
 constexpr int64_t kDecodingBytesPerField = 1536;
@@ -94,15 +95,7 @@ Result<Prepared::Part> Upload::Run(TablePtr table, const decode::BodyFormat& for
   part_.memory = LG_TRY(gateway_.held_rows_.Reserve(expected_bytes, kAdmissionWaitMs));
   part_.job = std::make_unique<WriteJob>(gateway_.env_, gateway_.decode_resources_.cpu,
                                          gateway_.writers_.limit_bytes() / kBulkWriters);
-  batches_ = format.batches;
-  const decode::BodyFormat whole = LG_TRY(WithDefaults(table, format));
-  // The letters are in UTF-8, and have no lines around them.
-  row_options_ = whole.options;
-  for (const char* name : {"encoding", "skip-lines", "first-row", "last-row", "delimiter"})
-    row_options_.erase(name);
-  loose_.emplace(gateway_.env_.database, gateway_.widener_, table);
-  reader_ = LG_TRY(
-      decode::BodyReader::Open(body_, whole, gateway_.decode_resources_, LG_TRY(Policy(table))));
+  LG_TRY(Open(table, format));
   Status read = Read(std::move(table));
   LG_TRY(loose_->status());
   LG_TRY(std::move(read));
@@ -115,6 +108,39 @@ Result<Prepared::Part> Upload::Run(TablePtr table, const decode::BodyFormat& for
   for (const Slice& slice : submission_.slices) held_bytes += 2 * std::ssize(slice.bytes);
   Shrink(part_.memory, held_bytes);
   return std::move(part_);
+}
+
+Result<Json> Upload::Try(TablePtr table, const decode::BodyFormat& format) {
+  const bool creates_table = table == nullptr;
+  dry_run_.emplace();
+  LG_TRY(Open(table, format));
+  Status read = Read(std::move(table));
+  LG_TRY(loose_->status());
+  LG_TRY(std::move(read));
+  tally_ = reader_->tally();
+
+  Json report = dry_run_->Report();
+  report["creates-table"] = creates_table && report["rows"] != 0;
+  report["keyed"] = changes_ != nullptr;
+  report["left-out"] = reader_->UntypedColumns();
+  report["dead-letters"] = letters_.size();
+  report["reasons"] = Json::array();
+  for (const DeadLetter& letter : letters_ | std::views::take(kMaxReasonsShown))
+    report["reasons"].push_back({{"position", letter.position}, {"reason", letter.reason}});
+  return report;
+}
+
+Status Upload::Open(const TablePtr& table, const decode::BodyFormat& format) {
+  batches_ = format.batches;
+  const decode::BodyFormat whole = LG_TRY(WithDefaults(table, format));
+  // The letters are in UTF-8, and have no lines around them.
+  row_options_ = whole.options;
+  for (const char* name : {"encoding", "skip-lines", "first-row", "last-row", "delimiter"})
+    row_options_.erase(name);
+  loose_.emplace(gateway_.env_.database, gateway_.widener_, table);
+  reader_ = LG_TRY(
+      decode::BodyReader::Open(body_, whole, gateway_.decode_resources_, LG_TRY(Policy(table))));
+  return {};
 }
 
 Result<decode::BodyFormat> Upload::WithDefaults(const TablePtr& table, decode::BodyFormat format) {
@@ -182,6 +208,7 @@ Status Upload::KeepDeadLetter(decode::BadRow row) {
 
 Result<std::vector<decode::RefusedRow>> Upload::Check(const arrow::RecordBatch& batch) const {
   std::vector<decode::RefusedRow> refused;
+  if (skips_checks_) return refused;
   if (changes_) {
     for (auto& [row, reason] : changes_->Check(batch)) refused.push_back({row, std::move(reason)});
   } else if (!why_no_table_.empty()) {
@@ -223,8 +250,8 @@ RowBuffer Upload::Buffer(const iceberg::Schema& schema, TablePtr table) {
 
 Status Upload::Read(TablePtr table) {
   bool done = false;
-  if (table != nullptr) {
-    LG_TRY(Use(std::move(table)));
+  if (table != nullptr) LG_TRY(Use(std::move(table)));
+  if (submission_.table && !dry_run_) {
     RowBuffer known = Buffer(target()->metadata.schema(), target());
     done = LG_TRY(reader_->ReadKnown(target()->metadata.schema(), known.Sink()));
     LG_TRY(known.Finish(submission_));
@@ -252,7 +279,17 @@ Status Upload::ReadRest(const iceberg::Schema& schema, const decode::RowSink& si
   return {};
 }
 
+Status Upload::Examine(const iceberg::Schema& wanted) {
+  const auto read = [&](const iceberg::Schema& schema, const decode::RowSink& sink) {
+    skips_checks_ = &schema != &wanted;
+    return ReadRest(schema, sink);
+  };
+  return dry_run_->Examine(submission_.table ? target()->metadata.schema() : iceberg::Schema(),
+                           wanted, read);
+}
+
 Status Upload::ReadRestIntoTable() {
+  if (dry_run_) return Examine(target()->metadata.schema());
   RowBuffer rest = Buffer(target()->metadata.schema(), target());
   LG_TRY(ReadRest(target()->metadata.schema(), rest.Sink()));
   return rest.Finish(submission_);
@@ -284,13 +321,16 @@ Result<bool> Upload::ReadWithNewColumns() {
   iceberg::Schema inferred = LG_TRY(Infer());
   if (needs_rescue_column_) AddRescueColumn(inferred, base ? base->metadata.last_column_id : 0);
   if (!base && inferred.fields.empty()) return ReadWithoutTable();
-  if (const decode::WiderTypes types = reader_->WiderColumns(); !types.empty())
-    return Widen(inferred, types).transform([] { return false; });
+  if (const decode::WiderTypes types = reader_->WiderColumns(); !types.empty()) {
+    if (!dry_run_) return Widen(inferred, types).transform([] { return false; });
+    SetTypes(inferred.fields, types);
+  }
   if (base && inferred.SameAs(target()->metadata.schema()))
     return ReadRestIntoTable().transform(done);
 
   const iceberg::Schema wanted = changes_ ? changes_->TableSchemaFor(inferred) : inferred;
   LG_TRY(CheckMayAdd(wanted));
+  if (dry_run_) return Examine(inferred).transform(done);
   // A request that will be refused must not change the table, so all of it is decoded first.
   RowBuffer trial = Buffer(inferred, nullptr);
   const bool needs_trial = keeps_dead_letters_ || has_marks_ || !reader_->InferCheckedAll();

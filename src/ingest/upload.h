@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "decode/allowance.h"
+#include "ingest/dry_run.h"
 #include "ingest/gateway.h"
 #include "ingest/loose_columns.h"
 
@@ -25,11 +26,15 @@ class Upload {
   // `table` is null if it is missing. Call it once.
   Result<Prepared::Part> Run(table::TablePtr table, const decode::BodyFormat& format);
 
+  // Reads the body as Run would, but keeps no row and changes no table. Call it instead of Run.
+  Result<Json> Try(table::TablePtr table, const decode::BodyFormat& format);
+
   // The rows that were set aside, in order.
   std::vector<DeadLetter>& dead_letters() { return letters_; }
   const decode::Tally& tally() const { return tally_; }
 
  private:
+  Status Open(const table::TablePtr& table, const decode::BodyFormat& format);
   // Adds the options of the table, or of its namespace, to the request's.
   Result<decode::BodyFormat> WithDefaults(const table::TablePtr& table, decode::BodyFormat format);
   Result<decode::RowPolicy> Policy(const table::TablePtr& table);
@@ -46,6 +51,7 @@ class Upload {
   // Reads what ReadKnown left. It replaces the dead letters of an earlier such pass.
   Status ReadRest(const iceberg::Schema& schema, const decode::RowSink& sink);
   Status ReadRestIntoTable();
+  Status Examine(const iceberg::Schema& wanted);
   // The target's schema with the body's new fields, less the marks of changes.
   Result<iceberg::Schema> Infer();
   // False if the table has changed in a way that calls for inferring again.
@@ -76,6 +82,10 @@ class Upload {
   StringMap row_options_;
   std::shared_ptr<decode::BatchBody> batches_;
   std::string why_no_table_;  // If set, every row is refused for this reason.
+
+  std::optional<DryRun> dry_run_;
+  // Whether rows are decoded with other types than the table's, which its rules cannot judge.
+  bool skips_checks_ = false;
 
   decode::Allowance letter_memory_;
   decode::Allowance more_rows_;

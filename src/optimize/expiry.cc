@@ -57,7 +57,9 @@ Result<bool> ExpireSnapshots(const Context& context, Work& work) {
     retired = LG_TRY(RetireSnapshots(draft, RulesFor(work.request, settings)));
     if (!settings.cleans_up()) RecordGarbage(draft, before, retired.snapshot_ids);
     const Request& request = work.request;
-    if (!request.older_than_ms && !request.retain_last) return {};
+    std::vector<std::string> names = retired.refs;
+    for (const int64_t id : retired.snapshot_ids) names.push_back(fmt::format("snapshot {}", id));
+    if (!request.older_than_ms && !request.retain_last) return work.NoteRemoval(std::move(names));
     const int64_t listed = std::ranges::count_if(
         draft.table().snapshots, [](const auto& snapshot) { return !table::IsStandIn(*snapshot); });
     const table::Expiry expiry{
@@ -68,7 +70,8 @@ Result<bool> ExpireSnapshots(const Context& context, Work& work) {
       return CountVersionsUpTo(sql, draft.base().id, last);
     }));
     draft.Expire(expiry);
-    return {};
+    if (past_versions > 0) names.push_back(fmt::format("{} past versions", past_versions));
+    return work.NoteRemoval(std::move(names));
   }));
   work.report = {{"snapshots", retired.snapshot_ids.size()}, {"refs", retired.refs.size()}};
   if (past_versions > 0) work.report["past-versions"] = past_versions;

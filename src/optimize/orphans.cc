@@ -128,6 +128,7 @@ Result<bool> RemoveOrphans(const Context& context, Work& work) {
     LG_TRY(context.database().Write([&](Sql& sql) { return HoldTable(sql, hold); }));
   }
   const Sizes orphans = LG_TRY(std::move(found));
+  LG_TRY(work.NoteRemoval(std::views::keys(orphans) | std::ranges::to<std::vector>()));
 
   work.report = {{"orphans", orphans.size()}, {"bytes", 0}, {"files", Json::array()}};
   for (const auto& [uri, size_bytes] : orphans) {

@@ -186,6 +186,8 @@ Status TryExpiry(const Context& context, Work& work) {
     }
     before = draft.table();
     changes.removed = LG_TRY(FilesIn(draft, survey, periods));
+    LG_TRY(work.NoteRemoval(std::views::transform(changes.removed, &DataFile::path) |
+                            std::ranges::to<std::vector>()));
     if (removes && !changes.removed.empty()) LG_TRY(AddSnapshot(draft, changes));
     return {};
   };

@@ -1,5 +1,6 @@
 #include "optimize/task.h"
 
+#include <xxhash.h>
 #include "base/text.h"
 #include "optimize/compaction.h"
 #include "optimize/delete_compaction.h"
@@ -23,22 +24,25 @@ struct TaskKind {
 };
 
 // In the order of Task.
-constexpr TaskKind kTasks[] = {{"compact", "where", Compact},
-                               {"cluster", "where,z-order", Compact},
-                               {"expire-snapshots", "older-than,retain-last", ExpireSnapshots},
-                               {"expire-partitions", "", ExpirePartitions},
-                               {"rewrite-manifests", "", RewriteManifests},
-                               {"remove-orphans", "older-than", RemoveOrphans},
-                               {"retype", "column,to", Retype},
-                               {"compact-deletes", "", CompactDeletes},
-                               {"rewrite-for-mirrors", "", Compact},
-                               {"erase", "where,author", Erase}};
+constexpr TaskKind kTasks[] = {
+    {"compact", "where", Compact},
+    {"cluster", "where,z-order", Compact},
+    {"expire-snapshots", "older-than,retain-last,if-fingerprint", ExpireSnapshots},
+    {"expire-partitions", "if-fingerprint", ExpirePartitions},
+    {"rewrite-manifests", "", RewriteManifests},
+    {"remove-orphans", "older-than,if-fingerprint", RemoveOrphans},
+    {"retype", "column,to", Retype},
+    {"compact-deletes", "", CompactDeletes},
+    {"rewrite-for-mirrors", "", Compact},
+    {"erase", "where,author", Erase}};
 
 Status SetParameter(Request& request, std::string_view name, const std::string& text) {
   if (name == "where") request.where = text;
   if (name == "column") request.column = text;
   if (name == "author") request.author = text;
   if (name == "to") request.to = text;
+  if (name == "if-fingerprint" && text.empty()) return Invalid("it is empty");
+  if (name == "if-fingerprint") request.if_fingerprint = text;
   if (name == "z-order") request.z_order = text;
   if (name == "older-than") request.older_than_ms = LG_TRY(ParseDurationMs(text));
   if (name == "retain-last") request.retain_last = ParseInteger(text);
@@ -80,8 +84,9 @@ Result<Request> ParseRequest(std::string_view task, const StringMap& parameters)
   const std::vector<std::string> known = Split(kind->parameters, ',');
   for (const auto& [name, text] : parameters) {
     if (name.empty() || !std::ranges::contains(known, name)) {
-      return Invalid("{} has no parameter '{}'; it takes {}", task, Excerpt(name),
-                     kind->parameters.empty() ? "none" : Join(known, " and "));
+      return Invalid(
+          "{} has no parameter '{}'; it takes {}", task, Excerpt(name),
+          kind->parameters.empty() ? "none" : Join(known, known.size() == 2 ? " and " : ", "));
     }
     LG_TRY(WithContext(SetParameter(request, name, text), name));
   }
@@ -95,6 +100,17 @@ void Work::Mention(const char* key, Json item) {
 bool Work::FoundAny() const {
   return std::ranges::any_of(report,
                              [](const Json& item) { return item.is_number() && item != 0; });
+}
+
+Status Work::NoteRemoval(std::vector<std::string> names) {
+  if (names.empty()) return {};
+  std::ranges::sort(names);
+  const std::string all = Join(names, "\n");
+  fingerprint = fmt::format("{:016x}", XXH3_64bits(all.data(), all.size()));
+  if (request.if_fingerprint.empty() || request.if_fingerprint == fingerprint) return {};
+  return Fail(
+      ErrorKind::kUnprocessable,
+      "the table has changed since the dry run, so nothing was removed; repeat the dry run");
 }
 
 Result<bool> RunStep(const Context& context, Work& work) {

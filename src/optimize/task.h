@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include <vector>
 #include "base/json.h"
 #include "base/result.h"
 #include "optimize/context.h"
@@ -46,6 +47,7 @@ struct Request {
   std::string column;
   std::string to = "double";
   std::string author;
+  std::string if_fingerprint;
 
   bool rewrites_rows() const {
     return task == Task::kCompact || task == Task::kCluster || task == Task::kCompactDeletes ||
@@ -79,6 +81,8 @@ struct Work {
   Json notes = Json::object();
   // Null in a worker and in a dry run.
   const Intake* intake = nullptr;
+  // Stands for exactly the things that a removal takes.
+  std::string fingerprint = "none";
 
   void Count(const char* key, int64_t amount) {
     report[key] = report.value(key, int64_t{0}) + amount;
@@ -86,6 +90,9 @@ struct Work {
   // Adds to a list in the report that shows only its first few items.
   void Mention(const char* key, Json item);
   bool FoundAny() const;
+  // Sets the fingerprint from the names of all that is about to be removed. Fails if the request
+  // gives another, so that a run removes only what its dry run showed.
+  Status NoteRemoval(std::vector<std::string> names);
 };
 
 // Does a bounded part of the work, and gives whether that part was the last. A dry run has one

@@ -225,7 +225,10 @@ Result<Json> Maintenance::DryRun(const TableName& name, std::string_view task,
   LG_TRY(Check(table, request));
   const optimize::Work work =
       LG_TRY(optimize::DryRun(parts_->foreground, table->id, request, false));
-  return Json{{"task", task}, {"status", "dry-run"}, {"result", work.report}};
+  return Json{{"task", task},
+              {"status", "dry-run"},
+              {"result", work.report},
+              {"fingerprint", work.fingerprint}};
 }
 
 Result<Json> Maintenance::Await(const TableName& name, int64_t job_id,
@@ -280,6 +283,7 @@ Result<Json> Maintenance::Revert(const TableName& name, const optimize::RevertRe
   Json report = ReportOf(reverted.edited, request.dry_run);
   report["added-rows"] = reverted.added_rows;
   report["skipped-rows"] = reverted.skipped_rows;
+  report["previous-snapshot-id"] = reverted.previous_id;
   return report;
 }
 
