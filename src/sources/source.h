@@ -23,6 +23,9 @@ struct Services {
   int64_t memory_bytes = 0;
 };
 
+// The author that a table's history gives for the rows of this source.
+inline std::string AuthorOfSource(const std::string& name) { return "source " + name; }
+
 // Something that the server reads by itself. Every node has an object for each source. Its position
 // moves in the transaction that accepts its rows, which fails once it is paused or removed.
 class Source {

@@ -1,6 +1,5 @@
 #include "sources/sources.h"
 
-#include <condition_variable>
 #include <future>
 
 #include "base/guarded.h"
@@ -13,6 +12,7 @@
 #include "sources/mysql/database.h"
 #include "sources/postgres/database.h"
 #include "sources/replica/database_source.h"
+#include "sources/sleep.h"
 #include "state/replicas.h"
 
 namespace lakegate::sources {
@@ -146,15 +146,12 @@ struct Sources::Parts {
   }
 
   void Watch(const std::stop_token& stop) {
-    std::mutex idle;
-    std::unique_lock lock(idle);
-    std::condition_variable_any never;
     for (bool was_well = true; !stop.stop_requested();) {
       const Status status = Guarded([&] { return Follow(); });
       if (std::exchange(was_well, status.has_value()) && !status)
         LogWarning("cannot look for new sources: {}", status.error().message);
       JoinRetired();
-      never.wait_until(lock, stop, DeadlineIn(kFollowMs), [] { return false; });
+      Sleep(kFollowMs, stop);
     }
   }
 

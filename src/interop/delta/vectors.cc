@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "interop/delta/z85.h"
 #include "storage/server_folders.h"
 
 namespace lakegate::interop::delta {
@@ -22,18 +23,10 @@ constexpr size_t kFrameBytes = 8;
 
 // The folder, then the UUID in Z85. Empty if `uuid` is not a UUID.
 std::string IdOf(std::string uuid) {
-  constexpr std::string_view kDigits =
-      "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
   std::erase(uuid, '-');
   const std::string bytes = FromHex(uuid).value_or("");
   if (bytes.size() != 16) return "";
-  std::string id(kFolder);
-  for (const auto word : bytes | std::views::chunk(4)) {
-    uint32_t number = 0;
-    for (const char byte : word) number = number << 8 | static_cast<uint8_t>(byte);
-    for (uint32_t unit = 85 * 85 * 85 * 85; unit > 0; unit /= 85) id += kDigits[number / unit % 85];
-  }
-  return id;
+  return std::string(kFolder) + EncodeZ85(bytes);
 }
 
 }  // namespace

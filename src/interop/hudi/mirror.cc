@@ -4,7 +4,6 @@
 #include <unordered_set>
 
 #include "base/text.h"
-#include "base/units.h"
 #include "codec/avro/container.h"
 #include "codec/avro/schema.h"
 #include "datafile/instant.h"

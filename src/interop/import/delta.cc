@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "interop/delta/log.h"
+#include "interop/delta/z85.h"
+#include "interop/import/deleted_rows.h"
 #include "interop/import/delta_log.h"
 #include "interop/import/source.h"
 
@@ -102,21 +104,6 @@ struct SchemaReader {
   bool has_rules = false;
 };
 
-Result<std::string> DecodeZ85(std::string_view text) {
-  constexpr std::string_view kDigits =
-      "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#";
-  if (text.size() % 5 != 0 || text.find_first_not_of(kDigits) != std::string_view::npos) {
-    return Invalid("'{}' is not Z85", Excerpt(text));
-  }
-  std::string bytes;
-  for (; !text.empty(); text.remove_prefix(5)) {
-    uint32_t word = 0;
-    for (const char digit : text.substr(0, 5)) word = word * 85 + kDigits.find(digit);
-    bytes += iceberg::BigEndian(word);
-  }
-  return bytes;
-}
-
 // Gives the vector in Iceberg's framing, which is also how Delta frames a vector in a file.
 Result<std::string> VectorBlock(storage::ObjectStore& store, const std::string& folder,
                                 const Json& vector) {
@@ -126,7 +113,7 @@ Result<std::string> VectorBlock(storage::ObjectStore& store, const std::string& 
   const auto offset = LG_TRY(GetOr<int64_t>(vector, "offset", 1));
   if (storage_type == "i") {
     const std::string body =
-        LG_TRY(DecodeZ85(text)).substr(0, LG_TRY(Get<int>(vector, "sizeInBytes")));
+        LG_TRY(delta::DecodeZ85(text)).substr(0, LG_TRY(Get<int>(vector, "sizeInBytes")));
     return iceberg::FrameVector(body);
   }
   if (storage_type == "p") return ReadVectorBlock(store, delta::ResolvePath(folder, text), offset);
@@ -134,7 +121,7 @@ Result<std::string> VectorBlock(storage::ObjectStore& store, const std::string& 
     return Unsupported(fmt::format("the deletion vector {}", Excerpt(ToText(vector), 200)));
   }
   const std::string prefix = text.substr(0, text.size() - kUuidDigits);
-  const iceberg::Value uuid = LG_TRY(DecodeZ85(text.substr(prefix.size())));
+  const iceberg::Value uuid = LG_TRY(delta::DecodeZ85(text.substr(prefix.size())));
   return ReadVectorBlock(
       store,
       fmt::format("{}/{}{}deletion_vector_{}.bin", folder, prefix, prefix.empty() ? "" : "/",

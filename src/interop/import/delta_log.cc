@@ -5,7 +5,6 @@
 #include "datafile/arrow_result.h"
 #include "interop/delta/log.h"
 #include "interop/import/file_rows.h"
-#include "storage/uri.h"
 
 namespace lakegate::interop::imports {
 namespace {

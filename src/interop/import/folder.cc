@@ -1,6 +1,7 @@
 // A folder of Parquet files, with Hive-style partitions.
 
 #include "base/text.h"
+#include "base/unescape.h"
 #include "interop/import/footer.h"
 #include "interop/import/source.h"
 

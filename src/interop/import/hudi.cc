@@ -6,6 +6,7 @@
 #include <arrow/api.h>
 
 #include "base/text.h"
+#include "base/unescape.h"
 #include "codec/avro/generic.h"
 #include "interop/hudi/file_name.h"
 #include "interop/import/file_rows.h"

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "codec/avro/schema.h"
 #include "datafile/arrow_value.h"
+#include "interop/import/deleted_rows.h"
 #include "interop/import/file_rows.h"
 #include "interop/import/hudi_schema.h"
 
@@ -280,12 +281,7 @@ class HudiMerger::Group {
 
   Status Mark(SourceFile& file, PositionSet deleted) {
     if (deleted.isEmpty()) return {};
-    deleted.runOptimize();
-    std::string bytes(deleted.getSizeInBytes(), '\0');
-    deleted.write(bytes.data());
-    file.deletes_id += std::to_string(std::hash<std::string>()(bytes));
-    file.load_deleted = [deleted = std::move(deleted)] { return deleted; };
-    return merger_.Keep(std::ssize(bytes));
+    return merger_.Keep(SetDeleted(file, std::move(deleted)));
   }
 
   HudiMerger& merger_;

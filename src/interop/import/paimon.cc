@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "codec/avro/generic.h"
+#include "interop/import/deleted_rows.h"
 #include "interop/import/paimon_merge.h"
 #include "interop/import/paimon_schema.h"
 #include "interop/import/source.h"

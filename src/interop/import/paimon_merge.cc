@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "datafile/arrow_value.h"
+#include "interop/import/deleted_rows.h"
 #include "interop/import/file_rows.h"
 
 namespace lakegate::interop::imports {
@@ -68,11 +69,8 @@ class Merger {
       PositionSet deleted;
       deleted.addRange(0, rows_[i]);
       deleted -= shown_[i];
-      deleted.runOptimize();
-      std::string bytes(deleted.getSizeInBytes(), '\0');
-      deleted.write(bytes.data());
-      files_[i].deletes_id = std::to_string(std::hash<std::string>()(bytes));
-      files_[i].load_deleted = [deleted = std::move(deleted)] { return deleted; };
+      files_[i].deletes_id.clear();
+      SetDeleted(files_[i], std::move(deleted));
     }
     return {};
   }

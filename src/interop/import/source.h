@@ -13,7 +13,7 @@
 
 #include "base/json.h"
 #include "base/result.h"
-#include "base/unescape.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "iceberg/deletion_vector.h"
 #include "iceberg/partition.h"
@@ -161,14 +161,5 @@ void UseMicroseconds(std::vector<iceberg::Field>& fields);
 iceberg::PartitionSpec SpecOf(const Source& source, int first_field_id);
 // Makes a top-level column a partition column, which is never required: files may lack it.
 Status PartitionBy(Source& source, std::string_view column);
-
-// The block at `offset` that Delta and Paimon store a deletion vector in: a big-endian size, so
-// many bytes, and a checksum.
-Result<std::string> ReadVectorBlock(storage::ObjectStore& store, const std::string& uri,
-                                    int64_t offset);
-
-// Fails unless the vector deletes as many rows as the source says.
-Result<iceberg::PositionSet> CheckCardinality(iceberg::PositionSet positions,
-                                              std::optional<int64_t> cardinality);
 
 }  // namespace lakegate::interop::imports

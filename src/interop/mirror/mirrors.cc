@@ -40,7 +40,7 @@ struct Mirroring final : table::RuntimePart {
 
   std::mutex mutex;
   std::condition_variable freed;
-  // Declared first, since the followers use it, and may outlive the Mirrors.
+  // The followers use the readers and may outlive the Mirrors, so this comes before the lanes.
   std::shared_ptr<Readers> readers;
   std::array<Lane, std::size(datafile::kMirrorFormats)> lanes;
   table::Turns delta_turns;

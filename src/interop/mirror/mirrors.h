@@ -81,8 +81,9 @@ class Mirrors {
 Status CloseMirrorHistory(const optimize::Context& context, int64_t table_id,
                           std::span<const std::string> uris);
 
-// For optimize::Context.
+// Has each of the table's mirrors removed and started again, and releases the files that they pin.
 Status RestartMirrors(state::Database& database, int64_t table_id);
+// Whether one of the table's mirrors is still being removed.
 Result<bool> AreMirrorsRestarting(state::Database& database, int64_t table_id);
 
 }  // namespace lakegate::interop

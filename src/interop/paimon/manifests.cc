@@ -53,7 +53,7 @@ const std::string& EntrySchema() {
   return schema;
 }
 
-// Without statistics.
+// A manifest entry without statistics.
 Json Entry(int kind, const std::string& path, const LiveFiles::File& file, const Json& snapshot) {
   Json about = {{"_FILE_NAME", file.name},
                 {"_FILE_SIZE", file.size_bytes},

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "decode/limits.h"
 #include "iceberg/calendar.h"
 #include "iceberg/value.h"
 #include "interop/paimon/schema.h"
@@ -20,10 +21,6 @@ using iceberg::Value;
 
 constexpr int kMaxCompactPrecision = 18;
 constexpr size_t kMaxInlineBytes = 7;
-// Years 1 to 9999, beyond which Python's reader fails on a bound.
-constexpr int64_t kFirstDay = -719'162;
-constexpr int64_t kLastDay = 2'932'896;
-constexpr int64_t kMicrosPerDay = 86'400'000'000;
 
 template <typename T>
 std::string BytesOf(T value) {
@@ -104,7 +101,8 @@ Value BoundOf(const iceberg::DataFile& file, const Field& field, bool is_upper) 
   if (iceberg::IsNull(value)) return value;
   const auto within = [&](int64_t per_day) {
     const int64_t day = FloorDivide(std::get<int64_t>(value), per_day);
-    return day >= kFirstDay && day <= kLastDay ? value : Value();
+    // Python's reader fails on a bound beyond the years 1 to 9999.
+    return day >= decode::kFirstDay && day < decode::kEndDay ? value : Value();
   };
   switch (field.type.id) {
     case TypeId::kBoolean:
@@ -126,7 +124,7 @@ Value BoundOf(const iceberg::DataFile& file, const Field& field, bool is_upper) 
       return within(1);
     case TypeId::kTimestamp:
     case TypeId::kTimestampTz:
-      return within(kMicrosPerDay);
+      return within(decode::kDayUs);
     case TypeId::kTimestampNs:
     case TypeId::kTimestampTzNs: {
       // Python's reader cuts a bound to microseconds.

@@ -1,7 +1,5 @@
 #include "interop/paimon/vectors.h"
 
-#include "interop/paimon/statistics.h"
-
 namespace lakegate::interop::paimon {
 namespace {
 
@@ -37,8 +35,7 @@ Json IndexEntry(const std::string& partition, std::string bytes, Json ranges, Ne
   return entry;
 }
 
-}  // namespace
-
+// The inverse of DecodeVector. Positions must be below 2^31.
 std::string EncodeVector(const iceberg::PositionSet& positions) {
   roaring::Roaring bitmap;
   for (const uint64_t position : positions) bitmap.add(static_cast<uint32_t>(position));
@@ -48,6 +45,8 @@ std::string EncodeVector(const iceberg::PositionSet& positions) {
   bitmap.write(body.data() + sizeof kMagic);
   return iceberg::FrameVector(body);
 }
+
+}  // namespace
 
 Result<iceberg::PositionSet> DecodeVector(std::string_view bytes) {
   const auto damaged = Fail(ErrorKind::kCorrupt, "a deletion vector is damaged");

@@ -11,10 +11,9 @@
 
 namespace lakegate::interop::paimon {
 
-// Paimon's 32-bit deletion vector, the only kind that all its readers take: a big-endian size, then
-// a magic number and a Roaring bitmap, then a checksum. Positions must be below 2^31.
-std::string EncodeVector(const iceberg::PositionSet& positions);
-// Bytes may follow the vector. Errors are kCorrupt.
+// Reads Paimon's 32-bit deletion vector, the only kind that all its readers take: a big-endian
+// size, then a magic number and a Roaring bitmap, then a checksum. Bytes may follow the vector.
+// Errors are kCorrupt.
 Result<iceberg::PositionSet> DecodeVector(std::string_view bytes);
 
 // How the name of an index manifest begins.

@@ -15,7 +15,7 @@ namespace {
 constexpr size_t kMaxApplications = 10'000;
 constexpr size_t kMaxApplicationIdBytes = 500;
 
-// It changes only with the columns, since clients assert it on every append.
+// The etag changes only with the columns, since clients assert it on every append.
 std::string EtagOf(const iceberg::TableMetadata& table) {
   return std::to_string(table.current_schema_id);
 }

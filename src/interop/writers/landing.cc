@@ -233,7 +233,8 @@ Status Landing::Prepare(std::span<const int> partition_ids) {
 }
 
 Status Landing::PublishStagedRows() const {
-  // They were published before the turn was given, and the turn holds back any more.
+  // A writer that holds the turn has nothing to wait for: the staged rows were published before the
+  // turn was given, and the turn holds back any more.
   if (change_.is_blind || change_.is_compaction ||
       resources_.committer.TurnsOf(head_->id)->Holder() == change_.claim)
     return {};

@@ -4,8 +4,6 @@
 #include <string>
 
 #include "base/memory_budget.h"
-#include "base/scheduler.h"
-#include "base/thread_pool.h"
 #include "catalog/tables.h"
 #include "ingest/publish/publisher.h"
 #include "interop/import/source.h"
@@ -27,8 +25,10 @@ class Resources {
 
   table::Environment& env() const { return committer.env(); }
 
-  imports::Context Reading(int64_t memory_bytes) {
-    return {env(), cpu_, memory_bytes, [] { return Status(); }, /*is_confined=*/true};
+  // Copies are encoded on the server's own pool, so the caller must not be one of its threads.
+  imports::Context Reading(int64_t memory_bytes) const {
+    return {env(), publisher.resources().cpu, memory_bytes, [] { return Status(); },
+            /*is_confined=*/true};
   }
 
   table::Committer& committer;
@@ -38,9 +38,6 @@ class Resources {
   // A commit reserves from the first for its list of files, and then from the second if it copies.
   MemoryBudget listing_memory;
   MemoryBudget copying_memory;
-
- private:
-  ThreadPool cpu_{"copy", CoreCount()};
 };
 
 inline constexpr int64_t kMemoryWaitMs = 30 * kSecondMs;

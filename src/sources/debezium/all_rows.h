@@ -7,12 +7,14 @@ namespace lakegate::sources::debezium {
 
 // Changes to every row of a keyed table, which become one change for each key.
 
-// As JSON, the "name":value of each column that the source has added with a default. Under
-// the empty name is the time of the last event that added one, after which no event lacks them.
+// A JSON object that maps each column which the source has added with a default to the text
+// "name":value. Its empty key holds the time of the last event that added such a column. Only
+// events up to that time get the defaults.
 inline constexpr const char* kDefaultsProperty = "debezium.defaults";
-// As JSON, those of them that the table's rows have yet to get.
+// In the same form, the defaults that the table's rows have yet to get.
 inline constexpr const char* kUnfilledProperty = "debezium.unfilled";
 
+// Reads a property that is a JSON object of texts. A missing or malformed one is empty.
 StringMap MembersIn(const iceberg::TableMetadata& table, const char* property);
 
 // Appends a delete for each row that has been acknowledged.

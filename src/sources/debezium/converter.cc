@@ -7,7 +7,6 @@
 #include "decode/row_policy.h"
 #include "decode/scalars.h"
 #include "decode/type_families.h"
-#include "iceberg/calendar.h"
 #include "ingest/declared_columns.h"
 #include "keyed/change_format.h"
 #include "scan/value_text.h"

@@ -14,6 +14,9 @@ namespace {
 using iceberg::Field;
 using iceberg::Schema;
 
+// The member of kDefaultsProperty that holds a time instead of a column's default.
+constexpr const char* kDefaultsTimeKey = "";
+// As JSON, an object whose keys are the columns that some event's schema has lacked.
 constexpr const char* kAbsentProperty = "debezium.absent-columns";
 
 bool IsKey(const Schema& schema, const Field* column) {
@@ -272,8 +275,8 @@ Result<StringMap> Destination::DefaultsOfNewColumns(const Encoding& row,
 
 Status Destination::AppendRow(const Event& event, const Schema& schema, Converter& row) {
   // A later event lacks a column because the source has dropped it.
-  const bool is_earlier =
-      defaults_.contains("") && event.time_ms <= ParseInteger(defaults_.at("")).value_or(0);
+  const bool is_earlier = defaults_.contains(kDefaultsTimeKey) &&
+                          event.time_ms <= ParseInteger(defaults_.at(kDefaultsTimeKey)).value_or(0);
   static const StringMap kNone;
   Status appended =
       row.AppendRow(event.after, schema.fields, event.key, is_earlier ? defaults_ : kNone);
@@ -353,7 +356,7 @@ void Destination::NoteSource(const Event& event, const StringMap& defaults) {
   for (const auto& [name, member] : defaults)
     fresh_defaults_ += (added_defaults_[name] = defaults_[name] = member) + ",";
   if (!defaults.empty()) {
-    defaults_[""] = std::to_string(event.time_ms);
+    defaults_[kDefaultsTimeKey] = std::to_string(event.time_ms);
     notes_[kDefaultsProperty] = ToText(defaults_);
   }
 

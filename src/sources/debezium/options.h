@@ -15,6 +15,7 @@ namespace lakegate::sources::debezium {
 // What events do not say themselves. docs/reference/debezium.md explains each option.
 struct Options {
   enum class Decimals { kUnknown, kString, kPrecise };
+  // The first three are in the order in which Parse lists their names.
   enum class Truncates { kApply, kRefuse, kIgnore, kApplyIfOneSource };
 
   // Refuses an unknown name.
@@ -33,7 +34,7 @@ struct Options {
   std::optional<std::string> table_name;
   Decimals decimals = Decimals::kUnknown;
   bool hex_binary = false;
-  // Unless it is set, all times but those of keys are cut.
+  // If the option is not given, only required columns refuse nanoseconds.
   std::optional<bool> cuts_nanoseconds;
   Truncates truncates = Truncates::kApplyIfOneSource;
   std::string unavailable_value = "__debezium_unavailable_value";

@@ -18,7 +18,6 @@ class SpooledLines final : public ByteSource {
   int64_t size() const { return spooled_bytes_ + std::ssize(pending_); }
   Status Spill();
   Status SpillIfLarge() { return std::ssize(pending_) < kMaxPendingBytes ? Status() : Spill(); }
-  void Clear() { *this = SpooledLines(*spool_); }
   // Gives the lines so far these further members, each of which ends with a comma.
   Status AddMembers(std::string_view members);
 

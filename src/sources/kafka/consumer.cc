@@ -1,12 +1,12 @@
 #include "sources/kafka/consumer.h"
 
-#include <condition_variable>
 #include <cstring>
 
 #include "base/guarded.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "sources/kafka/positions.h"
+#include "sources/sleep.h"
 
 namespace lakegate::sources::kafka {
 namespace {
@@ -18,13 +18,6 @@ constexpr int64_t kControlEveryMs = 250;
 constexpr int64_t kLookForTopicsMs = kSecondMs;
 constexpr int64_t kFirstPauseMs = 50;
 constexpr int64_t kLongestPauseMs = 5 * kSecondMs;
-
-void Sleep(int64_t duration_ms, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_until(lock, stop, DeadlineIn(duration_ms),
-                                           [] { return false; });
-}
 
 }  // namespace
 

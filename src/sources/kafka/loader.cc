@@ -8,6 +8,7 @@
 #include "sources/debezium/events.h"
 #include "sources/kafka/change_records.h"
 #include "sources/kafka/lines.h"
+#include "sources/source.h"
 #include "state/entries.h"
 
 namespace lakegate::sources::kafka {
@@ -190,7 +191,7 @@ Result<Load> Loader::Prepare(std::span<const Record> records) {
 Status Loader::Accept(Load& load, const state::Step& also) {
   const std::string& source = feed_.config.name;
   Status bound;
-  ingest::Terms terms{.sender = {.author = "source " + source}};
+  ingest::Terms terms{.sender = {.author = AuthorOfSource(source)}};
   terms.also = [&](state::Sql& sql) -> Status {
     bound = {};
     LG_TRY(also(sql));

@@ -2,6 +2,7 @@
 
 #include "base/names.h"
 #include "base/text.h"
+#include "decode/limits.h"
 
 namespace lakegate::sources::mysql {
 namespace {
@@ -38,7 +39,6 @@ Type LakeTypeOf(const Column& column, int precision, int scale) {
                                                             {"time", TypeId::kString},
                                                             {"json", TypeId::kString},
                                                             {"uuid", TypeId::kUuid}};
-  constexpr int kMostDigits = 38;
   constexpr int kFinestCutScale = 18;
   const Type unsigned_long{TypeId::kDecimal, 20, 0};
 
@@ -49,8 +49,10 @@ Type LakeTypeOf(const Column& column, int precision, int scale) {
   if (name == "bit")
     return precision == 64 ? unsigned_long
                            : Type{precision == 1 ? TypeId::kBoolean : TypeId::kLong};
-  if (name == "decimal" && precision <= kMostDigits) return {TypeId::kDecimal, precision, scale};
-  if (name == "decimal") return {TypeId::kDecimal, kMostDigits, std::min(scale, kFinestCutScale)};
+  if (name == "decimal" && precision <= decode::kMaxDecimalDigits)
+    return {TypeId::kDecimal, precision, scale};
+  if (name == "decimal")
+    return {TypeId::kDecimal, decode::kMaxDecimalDigits, std::min(scale, kFinestCutScale)};
   return {column.charset.empty() || column.charset == "binary" ? TypeId::kBinary : TypeId::kString};
 }
 

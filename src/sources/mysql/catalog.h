@@ -42,7 +42,7 @@ struct Catalog {
 
   std::string database;
   bool ignores_case = false;
-  // Both are by KeyOf.  A cascade is listed under its parent.
+  // The keys of both maps come from KeyOf. A cascade is listed under its parent.
   std::map<std::string, Table> tables;
   std::multimap<std::string, Cascade> cascades;
 };

@@ -8,7 +8,7 @@
 namespace lakegate::sources::otlp {
 
 inline constexpr const char* kTableHeader = "lakegate-table";
-// Takes that header's value, which may be empty.
+// The table that a value of kTableHeader names. An empty value means otel.logs.
 Result<catalog::TableName> TableOf(std::string_view header);
 
 inline constexpr int64_t kMaxBodyBytes = 64 * kMiB;

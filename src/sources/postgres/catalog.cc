@@ -2,6 +2,7 @@
 
 #include <set>
 #include "base/text.h"
+#include "decode/limits.h"
 
 namespace lakegate::sources::postgres {
 namespace {
@@ -9,8 +10,6 @@ namespace {
 using iceberg::Type;
 using iceberg::TypeId;
 
-constexpr int kNumericOid = 1700;
-constexpr int kMaxDigits = 38;
 // For numbers whose digits the catalog does not bound, until a copy has measured them.
 constexpr int kUsualScale = 18;
 constexpr size_t kSlotNameBytes = 30;
@@ -60,21 +59,21 @@ SELECT json_build_object(
 FROM chosen c LEFT JOIN parts p ON p.root = c.oid ORDER BY c.nspname, c.relname)";
 
 Type NumericOf(int modifier) {
-  if (modifier < 0) return {TypeId::kDecimal, kMaxDigits, kUsualScale};
+  if (modifier < 0) return {TypeId::kDecimal, decode::kMaxDecimalDigits, kUsualScale};
   const int precision = (modifier - 4) >> 16;
   // The scale has 11 bits with a sign, and may exceed the precision.
   const int scale = (((modifier - 4) & 0x7FF) ^ 0x400) - 0x400;
   const int digits = std::max(precision - std::min(scale, 0), scale);
-  if (digits <= kMaxDigits) return {TypeId::kDecimal, digits, std::max(scale, 0)};
-  return {TypeId::kDecimal, kMaxDigits, std::clamp(scale, 0, kUsualScale)};
+  if (digits <= decode::kMaxDecimalDigits) return {TypeId::kDecimal, digits, std::max(scale, 0)};
+  return {TypeId::kDecimal, decode::kMaxDecimalDigits, std::clamp(scale, 0, kUsualScale)};
 }
 
 Type PlainTypeOf(int64_t oid, int modifier) {
   static const std::map<int64_t, TypeId> kPlain = {
-      {16, TypeId::kBoolean}, {17, TypeId::kBinary},      {20, TypeId::kLong},
-      {21, TypeId::kInt},     {23, TypeId::kInt},         {26, TypeId::kLong},
-      {700, TypeId::kFloat},  {701, TypeId::kDouble},     {1082, TypeId::kDate},
-      {1083, TypeId::kTime},  {1114, TypeId::kTimestamp}, {1184, TypeId::kTimestampTz},
+      {16, TypeId::kBoolean}, {kByteaOid, TypeId::kBinary}, {20, TypeId::kLong},
+      {21, TypeId::kInt},     {23, TypeId::kInt},           {26, TypeId::kLong},
+      {700, TypeId::kFloat},  {701, TypeId::kDouble},       {1082, TypeId::kDate},
+      {1083, TypeId::kTime},  {1114, TypeId::kTimestamp},   {1184, TypeId::kTimestampTz},
       {2950, TypeId::kUuid}};
   if (oid == kNumericOid) return NumericOf(modifier);
   return {kPlain.contains(oid) ? kPlain.at(oid) : TypeId::kString};

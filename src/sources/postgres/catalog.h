@@ -5,6 +5,9 @@
 
 namespace lakegate::sources::postgres {
 
+inline constexpr int64_t kByteaOid = 17;
+inline constexpr int64_t kNumericOid = 1700;
+
 // A table as PostgreSQL's catalog shows it.
 struct Table {
   replica::SourceTable source;

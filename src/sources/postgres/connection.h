@@ -24,7 +24,8 @@ class Connection {
   static Result<std::unique_ptr<Connection>> Open(StringMap parameters, bool replicates,
                                                   const std::stop_token& stop);
 
-  // Gives the last statement's rows, with nulls as empty text. With `values` there may be only one.
+  // Gives the last statement's rows, with nulls as empty text. With `values`, it takes only one
+  // statement.
   Result<Rows> Query(const std::string& statements, const std::vector<std::string>& values = {});
   // Runs a statement that begins a COPY.
   Status StartCopy(const std::string& statement);

@@ -296,7 +296,7 @@ class Postgres final : public replica::Database {
 
   Result<bool> IsBytes(int64_t oid) {
     constexpr int64_t kFirstUserOid = 16384;
-    if (oid < kFirstUserOid) return oid == 17;
+    if (oid < kFirstUserOid) return oid == kByteaOid;
     return !LG_TRY(Query("SELECT FROM pg_type WHERE oid = $1 AND typoutput = 'byteaout'::regproc",
                          {std::to_string(oid)}))
                 .empty();

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include "base/text.h"
+#include "decode/limits.h"
 #include "sources/postgres/pgoutput.h"
 
 namespace lakegate::sources::postgres {
@@ -50,9 +51,8 @@ class PostgresSnapshot final : public replica::Snapshot {
   size_t readers() const override { return connections_.size(); }
 
   Status Fit(SourceTable& table) override {
-    constexpr int kDigits = 38;
     for (replica::SourceColumn& column : table.columns) {
-      if (column.source_type != SourceTypeOf(1700, -1)) continue;
+      if (column.source_type != SourceTypeOf(kNumericOid, -1)) continue;
       const Rows rows =
           LG_TRY(Ask(fmt::format("SELECT max(min_scale({0})), max(length(trunc(abs({0}))::text)) "
                                  "FROM {1} WHERE scale({0}) IS NOT NULL",
@@ -60,9 +60,10 @@ class PostgresSnapshot final : public replica::Snapshot {
       const int scale = static_cast<int>(ParseInteger(rows.at(0).at(0)).value_or(0));
       const int whole = static_cast<int>(ParseInteger(rows.at(0).at(1)).value_or(0));
       // A number that is too large becomes null, and one that is too fine only gets cut.
-      const int room = kDigits - whole - (whole + scale < kDigits - 2 ? 2 : 0);
-      column.type.scale =
-          std::clamp(std::min(std::max(scale, column.type.scale), room), 0, kDigits - 1);
+      const int room = decode::kMaxDecimalDigits - whole -
+                       (whole + scale < decode::kMaxDecimalDigits - 2 ? 2 : 0);
+      column.type.scale = std::clamp(std::min(std::max(scale, column.type.scale), room), 0,
+                                     decode::kMaxDecimalDigits - 1);
     }
     return {};
   }

@@ -3,9 +3,11 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include <atomic>
+
 #include "scan/table_scan.h"
 #include "scan/value_text.h"
-#include "sources/replica/table_copy.h"
+#include "sources/replica/table_reader.h"
 
 namespace lakegate::sources::replica {
 namespace {

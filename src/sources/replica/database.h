@@ -6,21 +6,12 @@
 #include <stop_token>
 #include "catalog/names.h"
 #include "sources/replica/position.h"
+#include "sources/replica/settings.h"
 #include "sources/replica/source_table.h"
 
 // What replication needs of a database. Its errors name their remedy. An error of the kind kInvalid
 // will not pass by itself.
 namespace lakegate::sources::replica {
-
-struct Settings {
-  std::string name;
-  std::string type;
-  std::string url;  // Has the password, so no message quotes it.
-  catalog::Namespace space;
-  std::vector<std::string> tables;  // Empty for all.
-  // Tells this source's slot, publications or connection from those of any other server.
-  int64_t identity = 0;
-};
 
 // Text is as PostgreSQL spells values in UTC, except that bytes stand for themselves.
 struct Cell {
@@ -41,7 +32,8 @@ class Snapshot {
 
   virtual const Position& position() const = 0;
   virtual size_t readers() const = 0;
-  // It has at least the first of the tables that it was opened for.
+  // Whether the table can be read. That holds at least for the first table that the snapshot was
+  // opened for.
   virtual bool Has(const std::string& /*origin*/) const { return true; }
   // Gives columns the types that suit their present values, where the catalog leaves that open.
   virtual Status Fit(SourceTable& /*table*/) { return {}; }
@@ -61,7 +53,9 @@ class ChangeSink {
   // The stream has given all up to here, which the database had reached at that time, or 0.
   virtual void Commit(const Position& end, int64_t time_ms) = 0;
 
-  // The rest are called within a transaction. Whether the table's changes in it are needed.
+  // The functions below are called within a transaction.
+
+  // Whether the table's changes in this transaction are needed.
   virtual bool Wants(const std::string& origin) = 0;
   // The columns of the table's next changes, without their `type`.
   virtual Status Declare(const std::string& origin, std::span<const SourceColumn> columns) = 0;

@@ -1,6 +1,5 @@
 #include "sources/replica/database_source.h"
 
-#include <condition_variable>
 #include <future>
 #include <thread>
 #include "base/guarded.h"
@@ -8,6 +7,7 @@
 #include "base/text.h"
 #include "cluster/cluster.h"
 #include "sources/replica/session.h"
+#include "sources/sleep.h"
 
 namespace lakegate::sources::replica {
 namespace {
@@ -24,14 +24,6 @@ constexpr int64_t kLongestRetryMs = 5 * kSecondMs;
 constexpr auto kLongestProof = std::chrono::minutes(5);
 constexpr int64_t kCheckReplyWaitMs = 20 * kSecondMs;
 constexpr int64_t kProbeWaitMs = 3 * kSecondMs;
-constexpr size_t kMaxNameBytes = 100;
-
-void Pause(int64_t duration_ms, const std::stop_token& stop) {
-  std::mutex mutex;
-  std::unique_lock lock(mutex);
-  std::condition_variable_any().wait_until(lock, stop, DeadlineIn(duration_ms),
-                                           [] { return false; });
-}
 
 class DatabaseSource final : public Source {
  public:
@@ -63,7 +55,7 @@ class DatabaseSource final : public Source {
     };
     for (const Deadline deadline = DeadlineIn(kLeaseMs);
          LG_TRY(state().Read(is_leased)) && !HasPassed(deadline);)
-      Pause(kLookEveryMs / 4, {});
+      Sleep(kLookEveryMs / 4, {});
     return LG_TRY(open_(settings_, {}))->Release();
   }
 
@@ -168,7 +160,7 @@ class DatabaseSource final : public Source {
     return SaveReplication(sql, settings_.name, replication);
   }
 
-  // With the id 0 it asks for a new check.
+  // Waits a while for the result of a check. The id 0 starts a new check.
   Result<Json> AwaitCheck(int64_t id) const {
     if (id == 0) {
       id = LG_TRY(state().Write([&](Sql& sql) -> Result<int64_t> {
@@ -179,7 +171,7 @@ class DatabaseSource final : public Source {
         return replication.check_id;
       }));
     }
-    for (const Deadline deadline = DeadlineIn(kCheckReplyWaitMs);; Pause(kLookEveryMs / 2, {})) {
+    for (const Deadline deadline = DeadlineIn(kCheckReplyWaitMs);; Sleep(kLookEveryMs / 2, {})) {
       const Json report = LG_TRY(state().Read([&](Sql& sql) { return Report(sql); }));
       Json result = report["last-check"].is_object() ? report["last-check"] : Json::object();
       const bool is_done = !result.empty();
@@ -253,7 +245,7 @@ class DatabaseSource final : public Source {
     int64_t retry_ms = 0;
     std::string last_failure;
     Deadline::duration proof{};
-    for (; !stop.stop_requested(); Pause(kLookEveryMs, stop)) {
+    for (; !stop.stop_requested(); Sleep(kLookEveryMs, stop)) {
       if (context && outcome.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
         session = {};
         const Status status = is_interrupted_ ? Status() : outcome.get();
@@ -310,31 +302,6 @@ class DatabaseSource final : public Source {
 };
 
 }  // namespace
-
-Result<Settings> ParseSettings(const Json& json) {
-  for (const auto& member : json.items()) {
-    constexpr std::string_view kKnown[] = {"name",      "type",   "url",
-                                           "namespace", "tables", "identity"};
-    if (!std::ranges::contains(kKnown, std::string_view(member.key())))
-      return Invalid("unknown setting '{}'; a database has name, type, url, namespace and tables",
-                     Excerpt(member.key()));
-  }
-  Settings settings{LG_TRY(Get<std::string>(json, "name")), LG_TRY(Get<std::string>(json, "type")),
-                    LG_TRY(Get<std::string>(json, "url"))};
-  const auto is_allowed = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c == '_' || c == '-';
-  };
-  if (settings.name.empty() || settings.name.size() > kMaxNameBytes ||
-      !std::ranges::all_of(settings.name, is_allowed))
-    return Invalid("a source's name is up to {} letters, digits, _ and -", kMaxNameBytes);
-  const catalog::TableName sample = LG_TRY(WithContext(
-      catalog::ParseTableName(LG_TRY(Get<std::string>(json, "namespace")) + ".t"), "namespace"));
-  LG_TRY(Validate(sample));
-  settings.space = sample.space;
-  settings.tables = LG_TRY(GetOr<std::vector<std::string>>(json, "tables", {}));
-  settings.identity = LG_TRY(Get<int64_t>(json, "identity"));
-  return settings;
-}
 
 Result<std::shared_ptr<Source>> OpenDatabaseSource(const Services& services, Settings settings,
                                                    OpenDatabase open, int64_t definition_id) {

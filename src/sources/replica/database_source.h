@@ -5,9 +5,6 @@
 
 namespace lakegate::sources::replica {
 
-// Takes the settings of docs/reference/databases.md, and `identity`. No error quotes the URL.
-Result<Settings> ParseSettings(const Json& json);
-
 // Replicates a database on the one node that holds its lease. It does not connect yet.
 Result<std::shared_ptr<Source>> OpenDatabaseSource(const Services& services, Settings settings,
                                                    OpenDatabase open, int64_t definition_id);

@@ -19,7 +19,8 @@ constexpr auto kIdleLinger = std::chrono::seconds(1);
 constexpr int64_t kMaxHeldBytes = 32 * kMiB;
 constexpr size_t kMaxTablesAtOnce = 256;
 
-// The others have the changes since `rewind` already, so they get a position of their own.
+// Moves the source back to `rewind`, and lets the copied tables stream. The tables that were
+// streaming have the changes since then already, so each gets a position of its own.
 Status Rewind(state::Sql& sql, const std::string& source, state::Replication& replication) {
   const Position reached = LG_TRY(Position::Parse(replication.position));
   for (auto& [origin, replica] : LG_TRY(ListReplicas(sql, source))) {
@@ -129,7 +130,7 @@ Status Replicas::WatchWriters(const std::string& origin, Table& table) {
                             snapshot->summary.contains(scan::kSameRowsKey) ||
                             snapshot->summary.contains(table::kFoldedCommitsKey);
     is_changed =
-        !keeps_rows && table::SummaryText(*snapshot, table::kAuthorKey) != "source " + source;
+        !keeps_rows && table::SummaryText(*snapshot, table::kAuthorKey) != AuthorOfSource(source);
   }
   table.head_sequence = head_sequence;
   if (!is_changed) return {};
@@ -294,7 +295,7 @@ Status Replicas::Flush() {
           return {};
         });
     Result<ingest::Acknowledgement> accepted = context_.services.gateway.Accept(
-        prepared, {.sender = {.author = "source " + source}, .also = advance});
+        prepared, {.sender = {.author = AuthorOfSource(source)}, .also = advance});
     if (!accepted) return Fail(ErrorKind::kUnavailable, "{}", accepted.error().message);
     progress_.rows += accepted->rows;
     meters.CountBytes(bytes);

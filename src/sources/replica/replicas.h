@@ -29,9 +29,11 @@ class Replicas final : public ChangeSink {
 
   // Compares the tables, or that one, with the database's catalog. Call it before any change.
   Status Survey(const std::string& origin = "");
-  // Requires that no transaction has changes yet.
+  // Makes the changes so far and the position durable. The transaction under way, if there is one,
+  // must have no changes yet.
   Status Flush();
-  // Makes Open return to the present position. Requires a Flush.
+  // Makes the next Open stream again from the present position, so that a table which is copied
+  // meanwhile misses no change. Call Flush first.
   Status HoldPosition();
   // Calls `arrive` once, when the changes are exactly those of `position`.
   void CallAt(Position position, std::function<Status()> arrive);

@@ -82,6 +82,7 @@ Result<std::unique_ptr<RowBuilder>> RowBuilder::Make(std::vector<iceberg::Field>
 void RowBuilder::Add(Row row, bool is_delete) {
   Column& all = *columns_;
   const auto column_at = [&](size_t i) -> Column& { return all.Mention(all.children()[i]); };
+  // After the fields come _rescued, _change and _unchanged.
   const size_t width = fields_.size();
   std::string rescued;
   bool has_unchanged = false;

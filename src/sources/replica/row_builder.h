@@ -23,7 +23,7 @@ class RowBuilder {
   int64_t rows() const { return columns_->length(); }
   // Roughly what those rows take.
   int64_t size_bytes() const { return size_bytes_; }
-  // These two are about all rows so far.
+  // These two also cover the rows that Take has given.
   bool has_rescued() const { return has_rescued_; }
   bool has_inexact_key() const { return has_inexact_key_; }
 

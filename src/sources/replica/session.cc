@@ -135,7 +135,7 @@ class Session {
     return {};
   }
 
-  // Only this thread uses `copy_at_` while it runs.
+  // Runs on the job's thread. Tend leaves `copy_at_` alone while there is a job.
   Status Copy(Job& job, std::map<std::string, state::Replica> records) {
     std::vector<SourceTable> tables = LG_TRY(job.database->Survey());
     std::erase_if(tables, [&](const SourceTable& table) {

@@ -24,8 +24,8 @@ struct SourceTable {
   std::vector<SourceColumn> columns;
   // Positions of columns. Empty if changes do not identify their rows.
   std::vector<size_t> key;
-  // All that can change its rows without showing in the stream, such as its columns and files. A
-  // copy stays valid while none of these goes, and each that comes is harmless, which is the value.
+  // Each key describes something that can change its rows without showing in the stream, such as a
+  // column or a file. A copy becomes stale if a fact goes, or if a new fact has the value false.
   std::map<std::string, bool> facts;
   // A count of the changes that the stream leaves out. A copy stays valid while it is the same.
   std::string unseen_changes;

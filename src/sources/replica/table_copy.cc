@@ -1,11 +1,10 @@
 #include "sources/replica/table_copy.h"
 
-#include <future>
-#include "base/guarded.h"
 #include "datafile/arrow_schema.h"
 #include "datafile/table_writer.h"
 #include "iceberg/table_editor.h"
 #include "ingest/publish/publisher.h"
+#include "sources/replica/table_reader.h"
 #include "table/authors.h"
 #include "table/snapshot_builder.h"
 #include "table/write_pin.h"
@@ -116,7 +115,7 @@ class Copier {
   Status Swap() {
     if (!has_rescued_) schema_.fields.pop_back();
     const auto pause = gateway_.stager().Pause(table_->id);
-    LG_TRY(context_.services.gateway.publisher().PublishAll(table_->id, kPublishWaitMs));
+    LG_TRY(gateway_.publisher().PublishAll(table_->id, kPublishWaitMs));
     state::Replica copied{state::Replica::Status::kCopied, source_.name, table_->id,
                           snapshot_.position().ToText(), ShapeOf(source_)};
     const auto landed = gateway_.committer().Commit(
@@ -124,7 +123,7 @@ class Copier {
           table::FileChanges changes{.removed = LG_TRY(LiveFiles(draft))};
           if (!changes.removed.empty())
             changes.operation = files_.empty() ? iceberg::kDelete : iceberg::kOverwrite;
-          changes.summary.emplace(table::kAuthorKey, "source " + context_.settings.name);
+          changes.summary.emplace(table::kAuthorKey, AuthorOfSource(context_.settings.name));
           for (const iceberg::DataFile& file : files_) changes.added.push_back({.file = file});
           iceberg::TableEditor editor(draft.table());
           LG_TRY(editor.AddSchema(schema_));
@@ -156,7 +155,7 @@ class Copier {
       wanted.schema.fields.pop_back();
       table_ = LG_TRY(gateway_.tables().Create(name, wanted, nullptr));
     }
-    LG_TRY(context_.services.gateway.publisher().PublishAll(table_->id, kPublishWaitMs));
+    LG_TRY(gateway_.publisher().PublishAll(table_->id, kPublishWaitMs));
     // The files need their field ids before the schema is committed.
     table_ = LG_TRY(gateway_.committer().Commit(
         table_->id, {[&](table::Draft& draft) -> Status {
@@ -185,32 +184,10 @@ class Copier {
 
 }  // namespace
 
-Status ReadTable(Snapshot& snapshot, const SourceTable& source, const std::vector<Field>& fields,
-                 int rescued_id, const TakeBatch& take) {
-  const std::vector<std::string> parts = LG_TRY(snapshot.Divide(source));
-  const auto read = [&](size_t reader) -> Status {
-    const auto builder = LG_TRY(RowBuilder::Make(fields, rescued_id));
-    LG_TRY(snapshot.Read(reader, source, parts[reader], [&](Row row) -> Status {
-      if (row.size() != fields.size())
-        return Fail(ErrorKind::kUnavailable, "a row has other columns than its table");
-      builder->Add(row);
-      return builder->size_bytes() < kBatchBytes ? Status()
-                                                 : take(reader, *builder, builder->Take());
-    }));
-    return builder->rows() == 0 ? Status() : take(reader, *builder, builder->Take());
-  };
-  std::vector<std::future<Status>> readers;
-  readers.reserve(parts.size());
-  for (size_t i = 0; i < parts.size(); ++i)
-    readers.push_back(
-        std::async(std::launch::async, [&read, i] { return Guarded([&] { return read(i); }); }));
-  for (auto& reader : readers) LG_TRY(reader.get());
-  return {};
-}
-
 Status CopyTable(const Context& context, Database& database, Snapshot& snapshot, SourceTable source,
                  Progress& progress) {
   LG_TRY(snapshot.Fit(source));
+  // If a key does not fit its column, the table is copied again without a key.
   for (;; source.key.clear()) {
     progress.copied_rows = 0;
     Copier copier(context, snapshot, source);
