@@ -1,13 +1,10 @@
 #include "access/limiter.h"
 
 #include <cmath>
-#include <condition_variable>
 
 #include "access/limits.h"
 #include "access/measuring.h"
 #include "access/principals.h"
-#include "base/guarded.h"
-#include "base/log.h"
 #include "base/units.h"
 #include "cluster/cluster.h"
 #include "state/namespaces.h"

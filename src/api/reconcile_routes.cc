@@ -2,6 +2,7 @@
 
 #include "api/parameters.h"
 #include "api/table_parameter.h"
+#include "gc/losses.h"
 #include "gc/reconcile.h"
 
 namespace lakegate::api {

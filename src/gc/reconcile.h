@@ -1,50 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <span>
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "base/json.h"
 #include "gc/context.h"
-#include "state/holds.h"
 
 // Compares a held table with storage, and ends its hold one way or the other.
 namespace lakegate::gc {
-
-// What storage has of a table that the state lacks.
-struct Losses {
-  // The last version that the state has lost and whose manifests can all be read.
-  std::optional<table::TableVersion> newest;
-  // The canonical URIs of all lost metadata files.
-  std::vector<std::string> metadata_files;
-  // Rows that may have been acknowledged. Without their tickets they cannot be published.
-  int64_t staged_objects = 0;
-  // The table's head. Null if its metadata file is gone or damaged.
-  table::TablePtr head;
-  // The table when the hold began. Null if that metadata file is gone or damaged.
-  table::TablePtr base;
-
-  bool is_empty() const { return head && metadata_files.empty() && staged_objects == 0; }
-};
-
-// The newest metadata file in a folder where no table or view has its current metadata. A stray
-// belongs to a table or view that was dropped, has moved, or was lost by the state.
-struct Stray {
-  std::string uri;
-  std::string uuid;  // Empty unless the file is a table's, and can be read.
-  int64_t updated_ms = 0;
-};
-
-// Lists the whole warehouse.
-Result<std::vector<Stray>> FindStrays(const Context& context, std::string_view warehouse);
-
-// Lists the table's metadata and staging folders, and any folders to which the strays show that the
-// table has moved.
-Result<Losses> FindLosses(const Context& context, const state::Hold& hold,
-                          std::span<const Stray> strays);
 
 enum class Settlement {
   kNone,
@@ -58,13 +21,5 @@ enum class Settlement {
 // may lose or double rows.
 Result<Json> Reconcile(const Context& context, std::string_view warehouse, int64_t table_id,
                        Settlement settlement, bool force);
-
-// The newest metadata file of each table or view in the warehouse that the state lacks, whether
-// dropped or lost. Lists the whole warehouse.
-Result<std::vector<std::string>> FindUnknownTables(const Context& context,
-                                                   std::string_view warehouse);
-
-// 7 for ".../00007-<uuid>.metadata.json".
-std::optional<int64_t> VersionOf(std::string_view uri);
 
 }  // namespace lakegate::gc

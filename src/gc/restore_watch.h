@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "gc/context.h"
-#include "gc/reconcile.h"
+#include "gc/losses.h"
 #include "state/holds.h"
 
 namespace lakegate::gc {

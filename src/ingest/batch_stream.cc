@@ -66,8 +66,8 @@ class Pipe final : public arrow::io::OutputStream, public ByteSource {
   int64_t written_bytes_ = 0;
 };
 
-// As a stream of its own, so that its column names and dictionaries count towards its hash, and its
-// place in the client's stream does not.
+// Writes the batch as a stream of its own, so that its column names and dictionaries count towards
+// its hash, and its place in the client's stream does not.
 Status WriteAlone(const arrow::RecordBatch& batch, Pipe& pipe) {
   const auto writer = LG_TRY(FromArrow(
       arrow::ipc::MakeStreamWriter(&pipe, batch.schema()->RemoveMetadata()), ErrorKind::kInvalid));
@@ -235,7 +235,8 @@ Status BatchStream::Work() {
   return {};
 }
 
-// Or a bulk load's first batch would be staged alone, be written twice, and make files of its own.
+// Without this wait, a bulk load's first batch would be staged alone, be written twice, and make
+// files of its own.
 void BatchStream::AwaitBulk() {
   std::unique_lock lock(mutex_);
   changed_.wait_until(lock, DeadlineIn(kFirstWaitMs),

@@ -1,8 +1,8 @@
 #include "ingest/declared_columns.h"
 
 #include "base/text.h"
-#include "iceberg/table_editor.h"
 #include "ingest/keyless_changes.h"
+#include "table/schemas.h"
 
 namespace lakegate::ingest {
 namespace {
@@ -67,10 +67,7 @@ Result<table::TablePtr> DeclareColumns(catalog::Tables& tables, table::Committer
     return table;
   }
   return committer.Commit(table->id, {[&](table::Draft& draft) -> Status {
-                            iceberg::TableEditor editor(draft.table());
-                            LG_TRY(editor.AddSchema(Merged(draft.table(), declared)));
-                            LG_TRY(editor.SetCurrentSchema(iceberg::TableEditor::kLastAdded));
-                            return editor.Finish();
+                            return table::SetSchema(draft.table(), Merged(draft.table(), declared));
                           }});
 }
 

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "iceberg/table_editor.h"
 #include "state/inferred.h"
-#include "table/retention.h"
+#include "table/schemas.h"
 
 namespace lakegate::ingest {
 namespace {
@@ -72,10 +72,7 @@ Result<table::TablePtr> AddColumns(table::Committer& committer, const table::Tab
                 return NoteInferredColumns(sql, table_id, after_id, last_id);
               });
         }
-        iceberg::TableEditor editor(table);
-        LG_TRY(editor.AddSchema(std::move(merged)));
-        LG_TRY(editor.SetCurrentSchema(iceberg::TableEditor::kLastAdded));
-        return editor.Finish();
+        return table::SetSchema(table, std::move(merged));
       }});
 }
 

@@ -36,8 +36,7 @@ void NotePresentColumns(const arrow::RecordBatch& batch, const iceberg::Schema& 
   }
 }
 
-}  // namespace
-
+// Encodes rows of `schema` for staging. If many columns are null throughout, it leaves them out.
 Result<Slice> EncodePresentColumns(const Batches& batches, const iceberg::Schema& schema) {
   if (std::ssize(schema.fields) < decode::kManyFields) return EncodeRows(batches);
   std::vector<bool> is_present;
@@ -61,6 +60,8 @@ Result<Slice> EncodePresentColumns(const Batches& batches, const iceberg::Schema
   }
   return EncodeRows(narrow);
 }
+
+}  // namespace
 
 decode::RowSink RowBuffer::Sink() {
   return [this](std::shared_ptr<arrow::RecordBatch> batch) { return Add(std::move(batch)); };

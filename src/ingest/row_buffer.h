@@ -11,9 +11,6 @@
 
 namespace lakegate::ingest {
 
-// Encodes rows of `schema` for staging. If many columns are null throughout, it leaves them out.
-Result<Slice> EncodePresentColumns(const Batches& batches, const iceberg::Schema& schema);
-
 // Holds a request's rows of one schema: in memory while they are few, and as Parquet files beyond.
 class RowBuffer {
  public:

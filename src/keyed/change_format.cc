@@ -14,7 +14,6 @@ namespace lakegate::keyed {
 namespace {
 
 using iceberg::Field;
-using iceberg::TypeId;
 using table::Aggregate;
 using table::ColumnRule;
 using table::MergeEngine;

@@ -4,10 +4,12 @@
 #include "gc/live_files.h"
 #include "keyed/change_format.h"
 #include "optimize/candidates.h"
+#include "optimize/dangling_deletes.h"
 #include "optimize/landing.h"
 #include "optimize/rewriter.h"
 #include "optimize/spark/hand_off.h"
 #include "optimize/spark/order.h"
+#include "optimize/write_job.h"
 #include "state/mirrors.h"
 
 namespace lakegate::optimize {
@@ -21,7 +23,7 @@ constexpr int64_t kMaxBytesPerCommit = 2 * kGiB;
 constexpr int64_t kMaxRedos = 3;
 constexpr size_t kMaxSkippedFiles = 65'536;
 
-// Notes.
+// Keys in the job's notes.
 constexpr const char* kHandedOver = "rewrite";
 constexpr const char* kRedos = "redos";
 constexpr const char* kOnlyDeletesLeft = "only-deletes-left";
@@ -95,8 +97,9 @@ Status CopyGroups(const Context& context, const TablePtr& table,
   return {};
 }
 
-// Once for each job, which then does what Spark has left. Keyed tables stay here, since Spark
-// cannot carry deletes over, and so do mirrored ones, which need our file and column names.
+// A job goes to Spark at most once, and then does what Spark has left. Keyed tables stay here,
+// since Spark cannot carry deletes over, and so do mirrored ones, which need our file and column
+// names.
 Result<bool> IsForSpark(const Context& context, const TablePtr& table, const RewritePlan& plan,
                         const Work& work) {
   if (context.spark == nullptr || work.notes.contains(kSparkHadIt)) return false;

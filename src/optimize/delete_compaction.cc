@@ -3,7 +3,7 @@
 #include "keyed/delete_files.h"
 #include "optimize/delete_plan.h"
 #include "optimize/key_matcher.h"
-#include "optimize/landing.h"
+#include "optimize/write_job.h"
 #include "scan/changes.h"
 #include "state/files.h"
 #include "table/engine/past_commits.h"
@@ -25,7 +25,7 @@ struct Deletion {
   PositionSet rows;
 };
 
-// Says with new position deletes what a plan's files say.
+// Writes position deletes or vectors that remove the same rows as a plan's delete files.
 class Replacement {
  public:
   Replacement(const Context& context, const iceberg::TableMetadata& table,

@@ -146,4 +146,23 @@ Result<DeletePlan> PlanDeletes(const Context& context, const table::TableVersion
   return plan;
 }
 
+Result<table::Difference> ChangesSince(table::Draft& draft, const iceberg::Snapshot& planned,
+                                       const iceberg::ManifestList& list) {
+  const iceberg::SnapshotPtr head = draft.table().current_snapshot();
+  const table::ListPtr now = LG_TRY(draft.ManifestsOf(head));
+  auto difference = LG_TRY(table::Compare(
+      list, *now, [&](const auto& manifest) { return draft.InheritedEntries(manifest); }));
+  const auto is_old = [&](const ManifestEntry& entry) {
+    return entry.sequence_number <= planned.sequence_number;
+  };
+  // A vector that has gone may have hidden position delete files.
+  const auto is_vector = [](const ManifestEntry& entry) { return entry.file.is_deletion_vector(); };
+  const bool rolled_back = head == nullptr || head->sequence_number < planned.sequence_number;
+  if (std::ranges::any_of(difference.added, is_old) ||
+      (rolled_back && std::ranges::any_of(difference.removed, is_vector))) {
+    return Fail(ErrorKind::kConflict, "older files have come back");
+  }
+  return difference;
+}
+
 }  // namespace lakegate::optimize

@@ -4,6 +4,7 @@
 
 #include "optimize/task.h"
 #include "scan/planner.h"
+#include "table/difference.h"
 
 namespace lakegate::optimize {
 
@@ -27,5 +28,11 @@ Result<bool> HasDeleteFiles(const Context& context, const iceberg::Snapshot& sna
 Result<DeletePlan> PlanDeletes(const Context& context, const table::TableVersion& table,
                                const scan::Planner& planner, const state::Job& job,
                                int64_t last_sequence_number);
+
+// What has changed from the planned snapshot, whose manifests are `list`, to the draft's head.
+// Fails with kConflict if files have come in that the snapshot's deletes could apply to, as they do
+// with a rollback or a compaction.
+Result<table::Difference> ChangesSince(table::Draft& draft, const iceberg::Snapshot& planned,
+                                       const iceberg::ManifestList& list);
 
 }  // namespace lakegate::optimize

@@ -1,7 +1,6 @@
 #include "optimize/landing.h"
 
 #include "keyed/delete_files.h"
-#include "optimize/delete_plan.h"
 #include "scan/delete_loader.h"
 #include "scan/planner.h"
 #include "state/files.h"
@@ -192,38 +191,6 @@ class Landing {
   Landed landed_;
 };
 
-Result<std::vector<DataFile>> FindDangling(const Context& context,
-                                           const iceberg::TableMetadata& table, bool opens_files) {
-  std::vector<DataFile> dangling;
-  if (!LG_TRY(HasDeleteFiles(context, *table.current_snapshot()))) return dangling;
-  const auto planner =
-      LG_TRY(scan::Planner::Open(context.manifests, table, *table.current_snapshot(), {}));
-  std::unordered_set<const ManifestEntry*> used;
-  scan::DeleteLoader loader(context.store(), context.memory_bytes / 8);
-  // Some writers record no bounds of the paths, so that only its rows tell which files one names.
-  const auto may_apply = [&](const auto& deletes, const std::string& path) {
-    if (!opens_files || deletes->file.content != FileContent::kPositionDeletes ||
-        deletes->file.SoleTarget())
-      return true;
-    const Result<PositionSet> positions = loader.Positions(path, {deletes});
-    return !positions || !positions->isEmpty();
-  };
-  const auto note_used = [&](const scan::FileTask& task) {
-    for (const auto& deletes : task.deletes) {
-      if (!used.contains(deletes.get()) && may_apply(deletes, task.data.file.path))
-        used.insert(deletes.get());
-    }
-    return context.CheckRunning();
-  };
-  LG_TRY(planner.VisitTasksWithDeletes(note_used));
-  // Dropping a delete file that applies would bring rows back, so that does not rest on digests.
-  if (opens_files && used.size() < planner.deletes().all().size()) LG_TRY(planner.Visit(note_used));
-  for (const auto& deletes : planner.deletes().all()) {
-    if (!used.contains(deletes.get())) dangling.push_back(deletes->file);
-  }
-  return dangling;
-}
-
 }  // namespace
 
 Result<Landed> Land(const Context& context, int64_t table_id, const Rewrite& rewrite) {
@@ -231,76 +198,6 @@ Result<Landed> Land(const Context& context, int64_t table_id, const Rewrite& rew
   LG_TRY(context.Commit(table_id, true, [&](Draft& draft) { return landing.Prepare(draft); }));
   LG_TRY(context.Commit(table_id, false, [&](Draft& draft) { return landing.Apply(draft); }));
   return landing.landed();
-}
-
-Status StartWriteJob(const Context& context, state::Job& job) {
-  if (job.instant_ms != 0) LG_TRY(AbandonWriteJob(context, job.table_id, job.instant_ms));
-  // On a copy, since an instant that is rolled back goes to the table's next writer.
-  state::Job started = job;
-  LG_TRY(context.database().Write([&](state::Sql& sql) -> Status {
-    started.instant_ms = LG_TRY(BeginWriteJob(sql, job.table_id, context.NowMs()));
-    started.updated_ms = context.NowMs();
-    return UpdateJob(sql, started, job.runner);
-  }));
-  job = std::move(started);
-  return {};
-}
-
-Status AbandonWriteJob(const Context& context, int64_t table_id, int64_t instant_ms) {
-  const Status ended = context.database().Write(
-      [&](state::Sql& sql) { return EndWriteJob(sql, table_id, instant_ms); });
-  if (!ended) return ended.error().kind == ErrorKind::kConflict ? Status() : ended;
-  const table::TablePtr head = LG_TRY(context.committer.Head(table_id));
-  const std::string instant = gc::InstantText(instant_ms);
-  std::vector<std::string> uris;
-  LG_TRY(context.store().List(head->metadata.location, [&](const storage::ObjectInfo& file) {
-    if (gc::InstantOf(file.uri) == instant) uris.push_back(file.uri);
-    return Status();
-  }));
-  return context.database().Write([&](state::Sql& sql) -> Status {
-    for (const std::string& uri : uris)
-      LG_TRY(RecordDeadFile(sql, table_id, uri, context.NowMs(), /*asked=*/true));
-    return {};
-  });
-}
-
-Result<table::Difference> ChangesSince(Draft& draft, const iceberg::Snapshot& planned,
-                                       const iceberg::ManifestList& list) {
-  const iceberg::SnapshotPtr head = draft.table().current_snapshot();
-  const table::ListPtr now = LG_TRY(draft.ManifestsOf(head));
-  auto difference = LG_TRY(table::Compare(
-      list, *now, [&](const auto& manifest) { return draft.InheritedEntries(manifest); }));
-  const auto is_old = [&](const ManifestEntry& entry) {
-    return entry.sequence_number <= planned.sequence_number;
-  };
-  // A vector that has gone may have hidden position delete files.
-  const auto is_vector = [](const ManifestEntry& entry) { return entry.file.is_deletion_vector(); };
-  const bool rolled_back = head == nullptr || head->sequence_number < planned.sequence_number;
-  if (std::ranges::any_of(difference.added, is_old) ||
-      (rolled_back && std::ranges::any_of(difference.removed, is_vector))) {
-    return Fail(ErrorKind::kConflict, "older files have come back");
-  }
-  return difference;
-}
-
-Result<int64_t> DropDanglingDeletes(const Context& context, int64_t table_id, bool dry_run) {
-  const table::TablePtr head = LG_TRY(context.committer.Head(table_id));
-  const iceberg::SnapshotPtr snapshot = head->metadata.current_snapshot();
-  if (snapshot == nullptr) return 0;
-  table::FileChanges changes{.operation = std::string(iceberg::kReplace)};
-  changes.removed =
-      LG_TRY(context.InBackground([&] { return FindDangling(context, head->metadata, !dry_run); }));
-  if (dry_run || changes.removed.empty()) return std::ssize(changes.removed);
-
-  const auto list = LG_TRY(context.manifests.List(snapshot->manifest_list));
-  const Status dropped = context.Commit(table_id, false, [&](Draft& draft) -> Status {
-    LG_TRY(ChangesSince(draft, *snapshot, *list));
-    LG_TRY(AddSnapshot(draft, changes));
-    return {};
-  });
-  // They do no harm until the next compaction.
-  if (FailedWith(dropped, ErrorKind::kConflict)) return 0;
-  return dropped.transform([&] { return std::ssize(changes.removed); });
 }
 
 }  // namespace lakegate::optimize

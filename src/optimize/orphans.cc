@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "gc/deletion_filter.h"
+#include "gc/losses.h"
 #include "gc/past_versions.h"
-#include "gc/reconcile.h"
 #include "state/files.h"
 #include "state/garbage.h"
 #include "storage/uri.h"

@@ -11,7 +11,7 @@
 namespace lakegate::optimize {
 namespace {
 
-// A later look is left to the state, and no look is later than the second of these.
+// A look that is further off than this is stored in the state, and takes no memory.
 constexpr int64_t kMaxWaitInMemoryMs = 5 * kMinuteMs;
 constexpr int64_t kMaxLookPauseMs = 30 * kDayMs;
 constexpr int64_t kMaxIdlePauseMs = 10 * kMinuteMs;
@@ -120,7 +120,7 @@ struct Planner::Watch final : table::RuntimePart {
   std::mutex mutex;
   std::string version;
   Times due_ms{};
-  // However often the table changes.
+  // No look for a task comes before its time here, however often the table changes.
   Times rest_until_ms{};
 };
 

@@ -19,7 +19,7 @@ constexpr int64_t kWorkerBit = 2;
 constexpr int64_t kLeaseMs = 10 * kSecondMs;
 // A job that keeps ending its process must not keep the server down.
 constexpr int64_t kMaxAttempts = 5;
-// Jobs take their ids in turn.
+// Each transaction that adds a job waits its turn under this key, so that no two take the same id.
 constexpr int64_t kJobIdsKey = -3;
 constexpr int64_t kMaxUnfinishedPerTable = 32;
 

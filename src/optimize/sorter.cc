@@ -15,6 +15,7 @@
 
 #include "base/file_descriptor.h"
 #include "base/units.h"
+#include "base/unnamed_file.h"
 #include "datafile/arrow_result.h"
 #include "datafile/batches.h"
 
@@ -127,14 +128,12 @@ Status Sorter::SortHeld(const BatchSink& sink) {
 }
 
 Status Sorter::Spill(int merges, const std::function<Status(const BatchSink&)>& produce) {
-  std::string path = spill_folder_ + "/sort-XXXXXX";
-  const int fd = mkstemp(path.data());
-  if (fd < 0) {
+  const FileDescriptor file = MakeUnnamedFile(spill_folder_, "sort");
+  if (!file) {
     return Fail(ErrorKind::kUnavailable, "cannot spill a sort to {}: {}", spill_folder_,
                 ErrnoText(errno));
   }
-  const FileDescriptor file(fd);
-  unlink(path.c_str());
+  const int fd = file.get();
   const auto output = LG_TRY(OnDisk(arrow::io::FileOutputStream::Open(dup(fd))));
   std::shared_ptr<arrow::ipc::RecordBatchWriter> writer;
   LG_TRY(produce([&](const Batch& batch) -> Status {

@@ -178,7 +178,7 @@ class NamespaceEntry final : public duckdb::SchemaCatalogEntry {
       if (other.name != wanted && AsciiLower(other.name) == AsciiLower(wanted))
         return Find({space_, other.name}, at);
     }
-    // DuckDB looks in this one for names that it has elsewhere.
+    // DuckDB also searches the default schema for its own views, so a miss there is no error.
     return space_ == catalog::Namespace{DEFAULT_SCHEMA} ? Owned() : std::move(exact);
   }
 

@@ -28,7 +28,8 @@ const std::set<std::string> kRefusedFunctions = {
       "SQL reaches only tables, and this function reaches files or the server");
 }
 
-// A statement can be interrupted only between calls, and these take time by the square of a length.
+// A statement can be interrupted only between calls, and the time of these functions grows with the
+// square of their arguments' length.
 const std::set<std::string> kQuadraticFunctions = {"levenshtein", "editdist3",
                                                    "damerau_levenshtein", "jaro_similarity",
                                                    "jaro_winkler_similarity"};

@@ -12,7 +12,8 @@ namespace lakegate::scan {
 
 // In the summary of a commit that changes no row, although its operation is not "replace".
 inline constexpr std::string_view kSameRowsKey = "lakegate.same-rows";
-// In the summary of a commit that gave a column a new type and id: the column's path.
+// In the summary of a commit that gave a column a new type and id: the column's path. Only release
+// 0.1.0 wrote it, whose retypes did not rewrite the table's history.
 inline constexpr std::string_view kRetypedKey = "lakegate.retyped";
 
 // The rows that each commit after `from`, up to the query's snapshot, removed (-D) and then added

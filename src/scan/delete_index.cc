@@ -102,7 +102,7 @@ Deletes DeleteIndex::For(const ManifestEntry& data) const {
 }
 
 DeleteIndex::Targets DeleteIndex::targets() const {
-  Targets targets{.everywhere = has_global()};
+  Targets targets{.everywhere = !global_.empty()};
   for (const std::string& path : std::views::keys(by_path_))
     targets.paths.push_back(iceberg::PathHash(path));
   for (const Deletes& deletes : std::views::values(by_partition_))

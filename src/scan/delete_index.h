@@ -36,8 +36,6 @@ class DeleteIndex {
     std::vector<uint64_t> partitions;  // Likewise each PartitionHash.
   };
   Targets targets() const;
-  // Whether some apply to every partition.
-  bool has_global() const { return !global_.empty(); }
 
  private:
   const iceberg::TableMetadata* table_;

@@ -5,7 +5,7 @@
 #include "iceberg/calendar.h"
 #include "scan/columns.h"
 #include "scan/task_reader.h"
-#include "table/retention.h"
+#include "table/schemas.h"
 
 namespace lakegate::scan {
 namespace {

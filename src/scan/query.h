@@ -25,8 +25,8 @@ struct Query {
 
   // Overrides the schema that goes with the snapshot.
   std::optional<int> schema_id;
-  // The table's when that schema was chosen. It tells the schema's columns once the schema has
-  // retired.
+  // The table's last column id when that schema was chosen. It tells the schema's columns once the
+  // schema has retired.
   int last_column_id = INT32_MAX;
 };
 

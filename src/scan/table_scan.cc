@@ -51,7 +51,7 @@ class SnapshotRows final : public RowStream {
 
   std::optional<Planner> planner_;
   size_t next_manifest_ = 0;
-  bool has_staged_ = false;  // Whether they are yet to come.
+  bool has_staged_ = false;  // Whether staged rows are yet to come.
   // Rows are numbered through all the planned files.
   bool is_whole_ = true;
   int64_t begin_ = 0;

@@ -9,6 +9,7 @@
 #include "optimize/compaction.h"
 #include "optimize/edit/retype.h"
 #include "optimize/edit/revert.h"
+#include "optimize/edit/row_finder.h"
 #include "optimize/health.h"
 #include "optimize/job_queues.h"
 #include "optimize/planner.h"

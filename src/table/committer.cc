@@ -12,6 +12,7 @@
 #include "table/retention.h"
 #include "table/set_aside.h"
 #include "table/stored_bytes.h"
+#include "table/stranding.h"
 
 namespace lakegate::table {
 namespace {

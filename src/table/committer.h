@@ -51,7 +51,7 @@ class Committer {
   // The version that the database points to now, or that `entry` did.
   Result<TablePtr> Head(int64_t table_id);
   Result<TablePtr> Load(const state::Entry& entry);
-  // The same as OutlineOf gives them. Far more outlines than whole versions stay in memory.
+  // The same versions, cut down by OutlineOf. Far more outlines than whole versions stay in memory.
   Result<TablePtr> Outline(int64_t table_id);
   Result<TablePtr> Outline(const state::Entry& entry);
 

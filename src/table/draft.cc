@@ -1,16 +1,14 @@
 #include "table/draft.h"
 
 #include "base/guarded.h"
-#include "base/log.h"
 #include "iceberg/table_editor.h"
 #include "state/deleted_keys.h"
 #include "state/files.h"
-#include "state/holds.h"
 #include "storage/uri.h"
 #include "table/manifest_writer.h"
 #include "table/memory_claim.h"
 #include "table/merge_rules.h"
-#include "table/retention.h"
+#include "table/stranding.h"
 #include "table/summary.h"
 
 namespace lakegate::table {
@@ -377,42 +375,6 @@ void Draft::OnCommitted() {
 void Draft::DeleteFiles() {
   // What stays is an orphan, which maintenance removes.
   for (const File& file : files_) std::ignore = env_.store.Delete(file.uri);
-}
-
-std::optional<std::string> WhyRowsAreStranded(const iceberg::Schema& written,
-                                              const iceberg::Schema& current) {
-  if (written.schema_id == current.schema_id && written.SameAs(current)) return std::nullopt;
-  if (!std::ranges::is_permutation(written.identifier_field_ids, current.identifier_field_ids)) {
-    return "the table's key changed";
-  }
-  std::optional<std::string> why;
-  // These checks take the square of the number of columns, and ingestion adds columns often.
-  if (!OnlyAddsColumns(written, current)) {
-    why = WhyUnreadable(written, current);
-    VisitFields(written.fields, [&](const iceberg::Field& field) {
-      if (!why && current.FindField(field.id) == nullptr) {
-        why = fmt::format("column '{}' was dropped", written.PathOf(field.id));
-      }
-      // Staged rows may omit a column of nulls, which would then read as the default.
-      if (!why && field.initial_default.empty() &&
-          !current.FindField(field.id)->initial_default.empty())
-        why = fmt::format("column '{}' got an initial default", written.PathOf(field.id));
-    });
-  }
-  VisitFields(current.fields, [&](const iceberg::Field& field) {
-    const bool writable = field.type.id != iceberg::TypeId::kGeospatial;
-    if (!why && !writable && written.FindField(field.id) == nullptr) {
-      why = fmt::format("the server cannot write the new column '{}'", current.PathOf(field.id));
-    }
-  });
-  return why;
-}
-
-std::optional<std::string> WhyRowsAreStranded(const TableMetadata& written,
-                                              const TableMetadata& current) {
-  if (MergeProperties(written.properties) != MergeProperties(current.properties))
-    return "the table's merge settings changed";
-  return WhyRowsAreStranded(written.schema(), current.schema());
 }
 
 }  // namespace lakegate::table

@@ -7,9 +7,9 @@
 #include <set>
 #include <span>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
-#include <unordered_set>
 #include "iceberg/manifest.h"
 #include "state/commit_log.h"
 #include "table/environment.h"
@@ -119,13 +119,5 @@ class Draft {
   std::vector<std::string> old_metadata_files_;
   TablePtr sealed_;
 };
-
-// Says why staged rows of one schema could not be published whole under another. Such a change
-// advances the table's epoch.
-std::optional<std::string> WhyRowsAreStranded(const iceberg::Schema& written,
-                                              const iceberg::Schema& current);
-// The same for two versions of a table, whose merge rules count too.
-std::optional<std::string> WhyRowsAreStranded(const iceberg::TableMetadata& written,
-                                              const iceberg::TableMetadata& current);
 
 }  // namespace lakegate::table

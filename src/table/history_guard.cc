@@ -1,7 +1,7 @@
 #include "table/history_guard.h"
 
 #include "base/text.h"
-#include "table/retention.h"
+#include "table/settings.h"
 
 namespace lakegate::table {
 namespace {

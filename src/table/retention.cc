@@ -4,6 +4,7 @@
 #include "iceberg/table_editor.h"
 #include "state/consumers.h"
 #include "table/history/fold_plan.h"
+#include "table/schemas.h"
 #include "table/snapshot_builder.h"
 #include "table/summary.h"
 
@@ -19,8 +20,6 @@ constexpr int64_t kMaxFoldedFiles = 1'000'000;
 constexpr int64_t kUnpublishedLifetimeMs = 7 * kDayMs;
 constexpr int64_t kMarkerLifetimeMs = 30 * kDayMs;
 constexpr int64_t kMaxCarriers = 200;
-// For readers that have named a schema a moment ago, as a Flight ticket does.
-constexpr size_t kNewestSchemasKept = 5;
 
 std::set<int64_t> HeldByRefs(const TableMetadata& table, const Settings& settings, int64_t now_ms,
                              std::vector<std::string>& expired_refs) {
@@ -86,14 +85,6 @@ std::set<int64_t> MisleadingSnapshots(const TableMetadata& table) {
   return misleading;
 }
 
-// The parts of a list or a map stay, whatever the number.
-void DropLaterFields(std::vector<iceberg::Field>& fields, bool is_struct, int last_id) {
-  std::erase_if(fields,
-                [&](const iceberg::Field& field) { return is_struct && field.id > last_id; });
-  for (iceberg::Field& field : fields)
-    DropLaterFields(field.type.fields, field.type.id == iceberg::TypeId::kStruct, last_id);
-}
-
 Result<std::set<int64_t>> HeldByConsumers(state::Sql& sql, int64_t table_id, int64_t now_ms) {
   std::set<int64_t> held;
   for (const state::Consumer& consumer : LG_TRY(ListConsumers(sql, table_id))) {
@@ -136,72 +127,9 @@ bool MayLoseMarkers(const TableMetadata& table, const std::set<int64_t>& retirin
   return false;
 }
 
-bool OnlyAddsFields(const std::vector<iceberg::Field>& before,
-                    const std::vector<iceberg::Field>& after) {
-  const auto traits = [](const iceberg::Field& field) {
-    return std::tie(field.id, field.name, field.required, field.initial_default,
-                    field.write_default, field.type.id);
-  };
-  const auto has_grown = [&](const iceberg::Field& old, const iceberg::Field& field) {
-    return traits(old) == traits(field) &&
-           (old.type.is_nested() ? OnlyAddsFields(old.type.fields, field.type.fields)
-                                 : old.type == field.type);
-  };
-  const auto is_plain = [](const iceberg::Field& field) {
-    return !field.required && field.initial_default.empty() && field.write_default.empty();
-  };
-  return std::ranges::equal(before, after | std::views::take(before.size()), has_grown) &&
-         std::ranges::all_of(after | std::views::drop(before.size()), is_plain);
-}
-
-bool IsStepOfGrowth(const iceberg::Schema& before, const iceberg::Schema& after) {
-  return before.schema_id < after.schema_id && OnlyAddsColumns(before, after);
-}
-
-}  // namespace
-
-bool OnlyAddsColumns(const iceberg::Schema& before, const iceberg::Schema& after) {
-  return before.identifier_field_ids == after.identifier_field_ids &&
-         OnlyAddsFields(before.fields, after.fields);
-}
-
-void RetireSchemas(TableMetadata& table) {
-  std::vector<iceberg::Schema>& schemas = table.schemas;
-  if (schemas.size() <= kNewestSchemasKept + 1) return;
-  std::set<int> used = {table.current_schema_id};
-  for (const SnapshotPtr& snapshot : table.snapshots) used.insert(snapshot->schema_id.value_or(-1));
-  std::set<int> retiring;
-  for (size_t i = 1; i + kNewestSchemasKept < schemas.size(); ++i) {
-    if (!used.contains(schemas[i].schema_id) && IsStepOfGrowth(schemas[i - 1], schemas[i]) &&
-        IsStepOfGrowth(schemas[i], schemas[i + 1])) {
-      retiring.insert(schemas[i].schema_id);
-    }
-  }
-  std::erase_if(schemas,
-                [&](const iceberg::Schema& schema) { return retiring.contains(schema.schema_id); });
-}
-
-const iceberg::Schema* FindSchemaOrSuccessor(const TableMetadata& table, int schema_id) {
-  if (const iceberg::Schema* schema = table.FindSchema(schema_id)) return schema;
-  for (size_t i = 1; i < table.schemas.size(); ++i) {
-    const iceberg::Schema& before = table.schemas[i - 1];
-    const iceberg::Schema& after = table.schemas[i];
-    if (before.schema_id < schema_id && schema_id < after.schema_id)
-      return OnlyAddsColumns(before, after) ? &after : nullptr;
-  }
-  return nullptr;
-}
-
-iceberg::Schema WithoutLaterFields(iceberg::Schema schema, int last_id) {
-  DropLaterFields(schema.fields, /*is_struct=*/true, last_id);
-  return schema;
-}
-
-std::set<int64_t> HeldByRefs(const TableMetadata& table, const Settings& settings, int64_t now_ms) {
-  std::vector<std::string> expired_refs;
-  return HeldByRefs(table, settings, now_ms, expired_refs);
-}
-
+// Which refs and snapshots leave the list now. It is trimmed from its old end, and stops at the
+// first of `keep_from`, and within its bounds also at the first of `positions`. A snapshot that a
+// ref holds is stepped over, and is not counted.
 Retirement PlanRetirement(const TableMetadata& table, const Settings& settings, int64_t now_ms,
                           const std::set<int64_t>& keep_from, const std::set<int64_t>& positions) {
   Retirement plan;
@@ -243,6 +171,13 @@ Retirement PlanRetirement(const TableMetadata& table, const Settings& settings, 
   return plan;
 }
 
+}  // namespace
+
+std::set<int64_t> HeldByRefs(const TableMetadata& table, const Settings& settings, int64_t now_ms) {
+  std::vector<std::string> expired_refs;
+  return HeldByRefs(table, settings, now_ms, expired_refs);
+}
+
 int64_t FirstRetirementMs(const TableMetadata& table, const Settings& settings) {
   const int64_t count = std::ssize(table.snapshots);
   if (count > settings.snapshots_max || table.refs.size() > table.refs.count(iceberg::kMainBranch))
@@ -262,7 +197,7 @@ Result<Retirement> RetireSnapshots(Draft& draft, const Settings& settings) {
   const int64_t table_id = draft.base().id;
   const int64_t now_ms = draft.now_ms();
   std::set<int64_t> keep_from = draft.NewSnapshotIds();
-  Retirement plan = PlanRetirement(table, settings, now_ms, keep_from);
+  Retirement plan = PlanRetirement(table, settings, now_ms, keep_from, {});
   // The server's history serves the consumers of main, which then need not hold the list.
   std::set<int64_t> on_main;
   if (!plan.snapshot_ids.empty()) {

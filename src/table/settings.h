@@ -24,7 +24,7 @@ inline constexpr int64_t kMaxTurnMs = 30 * kSecondMs;
 // Each mode rebases all that the one before it does.
 enum class RebaseMode { kOff, kSafe, kAppends, kSnapshotIsolation };
 
-// A table's properties, parsed. docs/{commits,history,ingest,maintenance}.md explain them.
+// A table's properties, parsed. docs/reference explains them.
 struct Settings {
   RebaseMode rebase = RebaseMode::kSafe;
   std::vector<std::string> ignored_summary_keys;

@@ -40,7 +40,7 @@ std::vector<Marker> MarkersOf(const StringMap& summary);
 // Set on an empty append that only repeats a marker, to the time the writer itself committed it.
 inline constexpr std::string_view kCarriedSinceKey = "lakegate.marker-written-ms";
 
-// Set on a first snapshot that came with a new schema: that of a REPLACE TABLE.
+// Set on the snapshot of a REPLACE TABLE, which has no parent although the table existed.
 inline constexpr std::string_view kReplacedTableKey = "lakegate.replaced-table";
 
 // Who made the commit; see authors.h.

@@ -1,6 +1,7 @@
 #include "optimize/compaction_fixture.h"
 #include "optimize/compaction_plan.h"
 #include "optimize/landing.h"
+#include "optimize/write_job.h"
 
 namespace lakegate::optimize {
 namespace {

@@ -48,7 +48,7 @@ struct Previews::Cached {
 };
 
 std::optional<Preview> Previews::Of(int64_t table_id) {
-  // Publishing knows what to do about lasting trouble.
+  // An error is dropped, since the caller then publishes, which reports any lasting trouble.
   for (int tries = 0; tries < kPreviewTries; ++tries) {
     if (Result<std::optional<Preview>> preview = Try(table_id)) return *std::move(preview);
   }

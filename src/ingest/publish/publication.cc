@@ -31,7 +31,7 @@ bool IsAboutTheObject(const Error& error) {
   return error.kind == ErrorKind::kCorrupt || error.kind == ErrorKind::kNotFound;
 }
 
-// For the outcome of reading what a ticket names, and nothing else.
+// Blames the ticket for a missing or damaged file. Use it only for reads of what a ticket names.
 template <typename T>
 Result<T> FromTicket(Result<T> result) {
   if (!result && IsAboutTheObject(result.error())) result.error().blame = Blame::kStagedObject;

@@ -31,13 +31,12 @@ Status RejectedChanges::Flush() {
   const Slice slice{LG_TRY(EncodeDeadLetters(letters_, {.name = kSourceName}, now_ms)),
                     Slice::kDeadLetters};
   std::string object(kStagedHeader);
-  tickets_.push_back(
-      {.uri = fmt::format("{}/_staging/{}.staged", table_location_, env_.random.Uuid()),
-       .slices = AppendSlice(object, slice),
-       .rows = std::ssize(letters_),
-       .size_bytes = std::exchange(letter_bytes_, 0),
-       .staged_ms = now_ms,
-       .kind = state::Ticket::Kind::kDeadLetters});
+  tickets_.push_back({.uri = StagedUri(table_location_, env_.random.Uuid()),
+                      .slices = AppendSlice(object, slice),
+                      .rows = std::ssize(letters_),
+                      .size_bytes = std::exchange(letter_bytes_, 0),
+                      .staged_ms = now_ms,
+                      .kind = state::Ticket::Kind::kDeadLetters});
   letters_.clear();
   return env_.store.Put(tickets_.back().uri, object);
 }

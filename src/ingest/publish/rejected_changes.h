@@ -17,7 +17,7 @@ namespace lakegate::ingest {
 
 class Gateway;
 
-// Those of one merge. Destroying it deletes their objects unless Keep() was called.
+// The rejected changes of one merge. Destroying it deletes their objects unless Keep() was called.
 class RejectedChanges {
  public:
   RejectedChanges(table::Environment& env, std::string table_location)

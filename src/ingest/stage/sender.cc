@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kMaxSenderIdBytes = 255;
 // No producer's id can start with this.
 constexpr char kKeyPrefix = '\x1f';
-// Nor can it, or a scope, hold this.
+// Neither a producer's id nor a scope can hold this.
 constexpr char kScopeEnd = '\x1e';
 
 // Where a sender's receipts are kept. A scope's belong to no table.
@@ -27,6 +27,10 @@ struct Counter {
 Status CheckSenderId(std::string_view header, std::string_view id) {
   if (id.size() <= kMaxSenderIdBytes && Printable(id) == id) return {};
   return Invalid("{} must be printable text of at most {} bytes", header, kMaxSenderIdBytes);
+}
+
+Result<int64_t> LastSequenceOf(state::Sql& sql, int64_t table_id, const Sender& sender) {
+  return AskLastSequence(sql, table_id, sender)();
 }
 
 }  // namespace
@@ -56,10 +60,6 @@ state::Later<int64_t> AskLastSequence(state::Sql& sql, int64_t table_id, const S
   if (sender.producer.empty()) return [] { return Result<int64_t>(0); };
   const Counter counter(table_id, sender);
   return LastSequence(sql, counter.table_id, counter.producer);
-}
-
-Result<int64_t> LastSequenceOf(state::Sql& sql, int64_t table_id, const Sender& sender) {
-  return AskLastSequence(sql, table_id, sender)();
 }
 
 Result<bool> IsResend(state::Sql& sql, int64_t table_id, const Sender& sender) {

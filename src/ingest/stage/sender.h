@@ -49,7 +49,6 @@ struct Delivery {
 
 // The last number that was accepted, or 0. Table 0 is one that does not exist yet.
 state::Later<int64_t> AskLastSequence(state::Sql& sql, int64_t table_id, const Sender& sender);
-Result<int64_t> LastSequenceOf(state::Sql& sql, int64_t table_id, const Sender& sender);
 
 // Whether the sender has used its number before. A gap fails with kConflict.
 Result<bool> IsResend(state::Sql& sql, int64_t table_id, const Sender& sender);

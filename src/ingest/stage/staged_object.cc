@@ -135,6 +135,10 @@ Result<Batches> ReadStream(const std::shared_ptr<arrow::Buffer>& bytes) {
 
 }  // namespace
 
+std::string StagedUri(std::string_view table_location, std::string_view uuid) {
+  return fmt::format("{}/_staging/{}.staged", table_location, uuid);
+}
+
 Result<Slice> EncodeRows(const Batches& batches) {
   const auto plain = LG_TRY(WriteStream(batches));
   Slice slice{std::string(ZSTD_compressBound(plain->size()), '\0')};

@@ -32,6 +32,9 @@ struct Slice {
   int spec_id = kRows;
 };
 
+// Where the staged object with this UUID lies.
+std::string StagedUri(std::string_view table_location, std::string_view uuid);
+
 // Each requires one or more of its items.
 Result<Slice> EncodeRows(const Batches& batches);
 Result<Slice> EncodeFiles(const iceberg::TableMetadata& table,

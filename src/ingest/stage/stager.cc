@@ -58,7 +58,7 @@ struct Object {
 };
 
 std::string NewUri(table::Environment& env, const table::TableVersion& table) {
-  return fmt::format("{}/_staging/{}.staged", table.metadata.location, env.random.Uuid());
+  return StagedUri(table.metadata.location, env.random.Uuid());
 }
 
 // Gives their part of the ticket's text.

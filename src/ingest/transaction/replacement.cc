@@ -137,11 +137,7 @@ Result<table::FileChanges> Replacement::At(table::Draft& draft) {
   }
   if (split != split_) return Overtaken();
   for (const DataFile& file : copies_) changes.added.push_back({.file = file});
-  if (job_.instant_ms() != 0) {
-    draft.Require([table_id = draft.base().id, instant_ms = job_.instant_ms()](state::Sql& sql) {
-      return EndWriteJob(sql, table_id, instant_ms);
-    });
-  }
+  job_.EndWith(draft);
   return changes;
 }
 

@@ -5,7 +5,7 @@
 #include "datafile/stored_schema.h"
 #include "iceberg/manifest_reader.h"
 #include "iceberg/name_mapping.h"
-#include "table/retention.h"
+#include "table/schemas.h"
 
 namespace lakegate::interop {
 namespace {

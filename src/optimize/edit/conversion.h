@@ -16,9 +16,8 @@ namespace lakegate::optimize {
 // under other names, so that every schema of the table can read the file.
 class Conversion {
  public:
-  // `new_ids` has the fields of `retyped` by their old ids. None may lie in a list or map.
-  // If one of them is the column of rescued
-  // values, those values move to the other fields where they fit.
+  // `new_ids` has the fields of `retyped` by their old ids. None may lie in a list or map. If one
+  // of them is the column of rescued values, those values move to the other fields where they fit.
   Conversion(const iceberg::Schema& retyped, std::map<int, int> new_ids)
       : retyped_(retyped), new_ids_(std::move(new_ids)) {}
 

@@ -32,7 +32,7 @@ constexpr int kErasingRounds = 3;
 constexpr int64_t kMaxWaitMs = 11 * kMinuteMs;
 constexpr auto kWaitStep = std::chrono::milliseconds(200);
 
-// Notes.
+// Keys in the job's notes.
 constexpr const char* kErasedTables = "erased-tables";
 
 constexpr const char* kWaitingSince = "waiting-since-ms";

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "iceberg/evaluator.h"
-#include "optimize/edit/row_removal.h"
+#include "optimize/edit/row_finder.h"
 #include "scan/columns.h"
 
 namespace lakegate::optimize {

@@ -8,7 +8,7 @@
 #include "optimize/edit/conversion.h"
 #include "optimize/rewriter.h"
 #include "scan/columns.h"
-#include "table/retention.h"
+#include "table/schemas.h"
 
 namespace lakegate::optimize {
 namespace {

@@ -46,7 +46,7 @@ std::string TaskOfMark(std::string_view mark) {
 
 }  // namespace
 
-// The two go together, in order of time.
+// The listed snapshots and the past versions are examined together, in order of time.
 Status HistoryRewriter::Examine(const TableMetadata& table) {
   if (table.format_version != table_.format_version || table.location != table_.location)
     return Fail(ErrorKind::kOverloaded, "the table's definition keeps changing");

@@ -18,6 +18,7 @@
 #include "state/transactions.h"
 #include "table/history/positions.h"
 #include "table/history/recall.h"
+#include "table/schemas.h"
 #include "table/write_pin.h"
 
 namespace lakegate::optimize {
@@ -73,13 +74,6 @@ Result<int64_t> CountFilesAndVersions(Sql& sql, const table::TableVersion& table
   const iceberg::SnapshotPtr head = table.metadata.current_snapshot();
   return (head ? head->Count("total-data-files").value_or(0) : 0) +
          LG_TRY(CountVersionsUpTo(sql, table.id, INT64_MAX));
-}
-
-Status SetSchema(TableMetadata& table, iceberg::Schema schema) {
-  iceberg::TableEditor editor(table);
-  LG_TRY(editor.AddSchema(std::move(schema)));
-  LG_TRY(editor.SetCurrentSchema(iceberg::TableEditor::kLastAdded));
-  return editor.Finish();
 }
 
 void ReplaceField(std::vector<iceberg::Field>& fields, int id, const iceberg::Field& replacement) {
@@ -240,7 +234,7 @@ class Retyper {
       NoteRetypedField(table, *field, *retyped_.schema.FindField(new_id));
       ReplaceField(schema.fields, old_id, *retyped_.schema.FindField(new_id));
     }
-    LG_TRY(SetSchema(table, std::move(schema)));
+    LG_TRY(table::SetSchema(table, std::move(schema)));
     schema_id_ = table.current_schema_id;
     mark_ = fmt::format("{}{}", kMarkPrefix,
                         ToText({{"schema", schema_id_}, {"ids", retyped_.new_ids}}));
@@ -368,7 +362,7 @@ Result<bool> Retype(const Context& context, Work& work) {
     LG_TRY(context.Commit(table_id, work.dry_run, [&](Draft& draft) {
       iceberg::Schema schema = draft.table().schema();
       ReplaceField(schema.fields, field_id, field);
-      return SetSchema(draft.table(), std::move(schema));
+      return table::SetSchema(draft.table(), std::move(schema));
     }));
     return true;
   }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "datafile/arrow_result.h"
 #include "datafile/table_writer.h"
+#include "optimize/edit/row_finder.h"
 #include "optimize/edit/standing.h"
 #include "optimize/retyped.h"
 #include "scan/changes.h"
@@ -28,7 +29,7 @@ using BatchPtr = std::shared_ptr<arrow::RecordBatch>;
 
 constexpr size_t kRowsNamed = 5;
 constexpr size_t kNamedRowBytes = 300;
-// Its hash, and its position where it is found.
+// The memory for a changed row's hash, and for the position at which the row is found.
 constexpr int64_t kBytesPerRow = 40;
 
 RowHash HashOf(const arrow::ArrayVector& columns, int64_t row, std::string& buffer) {

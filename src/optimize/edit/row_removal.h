@@ -39,32 +39,6 @@ Result<Edited> EditRows(const Context& context, int64_t table_id, const RowEdit&
 // Equal for two tasks exactly if they have the same live rows.
 std::string LiveRowsKey(const scan::FileTask& task);
 
-// Visits the task's rows in batches, each with its positions. The reader's last column must be
-// _pos.
-using VisitRows = std::function<Status(const arrow::RecordBatch&, std::span<const int64_t>)>;
-Status VisitWithPositions(const Context& context, const scan::TaskReader& reader,
-                          const scan::FileTask& task, const VisitRows& visit);
-
-// Finds the rows that match a filter.
-class RowFinder {
- public:
-  // The filter is bound to the table's schema with that id.
-  static Result<RowFinder> Make(const Context& context, scan::DeleteLoader& deletes,
-                                const iceberg::TableMetadata& table, int schema_id,
-                                iceberg::Expression filter);
-  Result<iceberg::PositionSet> Find(const scan::FileTask& task) const;
-
- private:
-  RowFinder(const Context& context, std::unique_ptr<scan::TaskReader> reader)
-      : context_(&context), reader_(std::move(reader)) {}
-
-  const Context* context_;
-  std::unique_ptr<scan::TaskReader> reader_;
-};
-
-// Refuses an empty filter, which would match every row.
-Result<iceberg::Expression> ParseWhere(std::string_view where, const iceberg::Schema& schema);
-
 // Deletes the rows of main that match, in a commit that `revert` can take back.
 Result<Edited> DeleteWhere(const Context& context, int64_t table_id, std::string_view where,
                            std::string_view author, bool dry_run);

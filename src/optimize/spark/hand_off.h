@@ -21,7 +21,7 @@ class SparkHandOff {
 
   bool Takes(int64_t bytes) const { return bytes >= min_bytes_; }
 
-  // Notes in the job that Spark is to carry out `order`. That moves it to the runner's Spark lane.
+  // Notes in the job that Spark is to carry out `order`. That moves it to Runner::Kind::kSpark.
   static void Assign(Work& work, Json order);
   static bool IsAssigned(const Json& notes);
 

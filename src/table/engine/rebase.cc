@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "table/engine/file_conflicts.h"
 #include "table/engine/past_commits.h"
-#include "table/retention.h"
+#include "table/schemas.h"
 #include "table/summary.h"
 
 namespace lakegate::table {

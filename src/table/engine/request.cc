@@ -2,6 +2,7 @@
 
 #include "iceberg/table_editor.h"
 #include "table/engine/past_commits.h"
+#include "table/stranding.h"
 #include "table/summary.h"
 
 namespace lakegate::table {

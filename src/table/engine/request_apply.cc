@@ -9,6 +9,7 @@
 #include "table/engine/request.h"
 #include "table/history_guard.h"
 #include "table/snapshot_builder.h"
+#include "table/stranding.h"
 #include "table/summary.h"
 
 namespace lakegate::table {

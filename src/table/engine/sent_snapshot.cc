@@ -4,7 +4,6 @@
 
 #include "base/text.h"
 #include "storage/naming.h"
-#include "storage/uri.h"
 
 namespace lakegate::table {
 namespace {

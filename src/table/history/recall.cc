@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "table/history/timeline.h"
-#include "table/retention.h"
+#include "table/schemas.h"
 #include "table/summary.h"
 
 namespace lakegate::table {
