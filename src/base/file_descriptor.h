@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -34,6 +36,21 @@ class FileDescriptor {
       bytes.remove_prefix(count);
     }
     return true;
+  }
+
+  // Gives the number of bytes read, which fills the buffer unless the file ends first. On failure
+  // it gives -1, and errno gives the reason.
+  int64_t ReadAt(int64_t offset, std::span<char> buffer) const {
+    int64_t done = 0;
+    while (!buffer.empty()) {
+      const ssize_t count = pread(fd_, buffer.data(), buffer.size(), offset + done);
+      if (count < 0 && errno == EINTR) continue;
+      if (count < 0) return -1;
+      if (count == 0) break;
+      buffer = buffer.subspan(count);
+      done += count;
+    }
+    return done;
   }
 
  private:

@@ -1,5 +1,7 @@
 #include "datafile/column_metrics.h"
 
+#include "iceberg/code_points.h"
+
 namespace lakegate::datafile {
 namespace {
 
@@ -9,10 +11,7 @@ using iceberg::Value;
 bool IsContinuation(char byte) { return (byte & 0xC0) == 0x80; }
 
 std::string Prefix(const std::string& value, int length, bool is_text) {
-  for (size_t i = 0; i < value.size(); ++i) {
-    if (!(is_text && IsContinuation(value[i])) && length-- == 0) return value.substr(0, i);
-  }
-  return value;
+  return is_text ? std::string(iceberg::FirstCodePoints(value, length)) : value.substr(0, length);
 }
 
 // The character after `character` in UTF-8, or nothing after the last one.

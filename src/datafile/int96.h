@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "base/result.h"
 
 namespace arrow {

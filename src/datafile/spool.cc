@@ -41,13 +41,8 @@ Status Spool::ReadAt(int64_t offset, std::span<char> buffer) {
     memory_.copy(buffer.data(), buffer.size(), offset);
     return {};
   }
-  while (!buffer.empty()) {
-    const ssize_t count = pread(file_.get(), buffer.data(), buffer.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) return Fault(count < 0 ? errno : EIO);
-    buffer = buffer.subspan(count);
-    offset += count;
-  }
+  const int64_t count = file_.ReadAt(offset, buffer);
+  if (count < std::ssize(buffer)) return Fault(count < 0 ? errno : EIO);
   return {};
 }
 

@@ -7,8 +7,8 @@
 
 namespace lakegate::decode {
 
-// For a value that has a reading, but not the one that the options and the body allow. Otherwise
-// empty.
+// Names the option that would let a number or date be read, if only its decimal mark or the order
+// of its day and month stands in the way. Otherwise the result is empty.
 std::string AdviceOnHabits(iceberg::TypeId id, std::string_view text, Spelling spelling,
                            const TextOptions& options);
 

@@ -10,6 +10,7 @@
 #include "datafile/arrow_result.h"
 #include "datafile/spool.h"
 #include "decode/arrow_json.h"
+#include "decode/arrow_shape.h"
 #include "decode/batch_body.h"
 #include "decode/batch_sources.h"
 #include "decode/conform.h"

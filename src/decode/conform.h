@@ -14,12 +14,8 @@
 // Arrow data from a client, whose fields are known by name.
 namespace lakegate::decode {
 
-// Fails for a type that Iceberg cannot hold.
-Result<Shape> ShapeOf(const arrow::Schema& schema);
-
-// Brings a valid batch into the plan's Arrow form, refusing any value that would change, but
-// for times that the policy lets it cut. Errors
-// count rows on from `rows_before`.
+// Brings a valid batch into the plan's Arrow form. It refuses any value that would change, except
+// for times that the policy lets it cut. Errors count rows on from `rows_before`.
 Result<std::shared_ptr<arrow::RecordBatch>> Conform(const arrow::RecordBatch& batch,
                                                     const Plan& plan, const TextOptions& options,
                                                     int64_t rows_before, Findings& findings,

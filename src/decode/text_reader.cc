@@ -1,14 +1,11 @@
 #include "decode/text_reader.h"
 
-#include <deque>
-#include <ranges>
-#include <set>
-
 #include <arrow/api.h>
 
 #include "datafile/spool.h"
 #include "decode/allowance.h"
 #include "decode/chunk_decoder.h"
+#include "decode/chunk_pipeline.h"
 #include "decode/evolve.h"
 #include "decode/limits.h"
 #include "decode/widening.h"
@@ -18,10 +15,7 @@ namespace {
 
 using datafile::Spool;
 
-constexpr int64_t kMinChunkBytes = 64 * kKiB;
 constexpr int64_t kMaxChunkBytes = 512 * kKiB;
-constexpr int64_t kMaxChunksInFlight = 8;
-constexpr size_t kMinPieceBytes = 4 * kKiB;
 // The text, its index, the decoded rows with room to grow, and a copy in the spool.
 constexpr int64_t kMemoryPerTextByte = 6;
 constexpr int64_t kMemoryPerRequestBytes = 16 * kKiB;
@@ -30,99 +24,6 @@ void Resize(std::string& text, size_t size) {
   text.reserve(size + kChunkPaddingBytes);
   text.resize_and_overwrite(size, [size](char*, size_t) { return size; });
 }
-
-using NextChunk = std::function<Result<std::optional<Chunk>>()>;
-using Parse = std::function<Outcome(const Chunk&)>;
-
-// Parses chunks on the pool, a few ahead of the caller, and hands them back in order.
-class Pipeline {
- public:
-  struct Item {
-    Chunk chunk;
-    std::future<Outcome> outcome;
-  };
-
-  Pipeline(ThreadPool& cpu, const TextFormat& format, int64_t window_bytes, NextChunk next,
-           Parse parse)
-      : cpu_(cpu),
-        format_(format),
-        window_bytes_(window_bytes),
-        next_(std::move(next)),
-        parse_(std::move(parse)) {}
-  Pipeline(const Pipeline&) = delete;
-  Pipeline& operator=(const Pipeline&) = delete;
-  ~Pipeline() {
-    for (const Item& item : items_) {
-      if (item.outcome.valid()) item.outcome.wait();
-    }
-  }
-
-  // Gives nothing at the end. After an outcome that is neither an error nor put off, moves past the
-  // rows that it covers.
-  Result<std::optional<std::pair<Chunk, Outcome>>> Next() {
-    LG_TRY(Fill());
-    if (items_.empty()) return std::nullopt;
-    Item& item = items_.front();
-    Outcome outcome = item.outcome.valid() ? item.outcome.get() : parse_(item.chunk);
-    const Chunk chunk = item.chunk;
-    if (outcome.status && !outcome.is_put_off) Advance(outcome.progress.offset);
-    return std::pair(chunk, std::move(outcome));
-  }
-
-  const std::deque<Item>& unfinished() const { return items_; }
-
- private:
-  Status Fill() {
-    while (!ended_ && held_bytes_ < window_bytes_) {
-      std::optional<Chunk> chunk = LG_TRY(next_());
-      ended_ = !chunk || chunk->ends_body;
-      if (!chunk) break;
-      held_bytes_ += std::ssize(chunk->text);
-      items_.emplace_back(*std::move(chunk));
-    }
-    // A small body is parsed in less time than it takes to wake another thread.
-    if (ended_ && items_.size() == 1 && held_bytes_ <= kMinChunkBytes) return {};
-    for (Item& item :
-         items_ | std::views::take(std::min<int64_t>(cpu_.size() + 1, kMaxChunksInFlight) + 1)) {
-      if (!item.outcome.valid())
-        item.outcome = cpu_.Submit([this, chunk = item.chunk] { return parse_(chunk); });
-    }
-    return {};
-  }
-
-  // A few bytes of text can stand for a wide row of nulls, and then a batch is full long before its
-  // chunk ends. The rest is cut into pieces of about one batch each, so that all threads share it.
-  void Advance(size_t bytes) {
-    Chunk rest = std::move(items_.front().chunk);
-    items_.pop_front();
-    held_bytes_ -= static_cast<int64_t>(bytes);
-    rest.whole_bytes = std::max(rest.whole_bytes, rest.text.size());
-    rest.starts_body = false;
-    const size_t piece_bytes = std::max(bytes - bytes / 8, kMinPieceBytes);
-    for (ptrdiff_t place = 0; bytes < rest.text.size(); ++place) {
-      rest.first_line += CountLines(rest.text.substr(0, bytes), format_.line_end());
-      rest.text.remove_prefix(bytes);
-      Chunk piece = rest;
-      const size_t cut =
-          rest.text.size() > piece_bytes ? format_.Cut(rest.text.substr(0, piece_bytes), false) : 0;
-      if (cut > 0) {
-        piece.Adopt(std::string(rest.text.substr(0, cut)));
-        piece.ends_body = false;
-      }
-      bytes = piece.text.size();
-      items_.insert(items_.begin() + place, Item{std::move(piece)});
-    }
-  }
-
-  ThreadPool& cpu_;
-  const TextFormat& format_;
-  const int64_t window_bytes_;
-  const NextChunk next_;
-  const Parse parse_;
-  std::deque<Item> items_;
-  int64_t held_bytes_ = 0;
-  bool ended_ = false;
-};
 
 class TextReader final : public BodyReader {
  public:
@@ -147,13 +48,13 @@ class TextReader final : public BodyReader {
     const auto plan = LG_TRY(Plan::For(schema));
     LG_TRY(ReadHeader(plan->row));
     const ChunkDecoder decoder(*format_, *plan, policy_);
-    Pipeline pipeline(
+    ChunkPipeline pipeline(
         cpu_, *format_, window_bytes_, [this] { return ReadChunk(); },
         [&](const Chunk& chunk) { return decoder.DecodeKnown(chunk); });
     while (auto step = LG_TRY(pipeline.Next())) {
       auto& [chunk, outcome] = *step;
       if (outcome.is_put_off) {
-        for (const Pipeline::Item& item : pipeline.unfinished()) LG_TRY(Keep(item.chunk));
+        for (const ChunkPipeline::Item& item : pipeline.unfinished()) LG_TRY(Keep(item.chunk));
         return false;
       }
       LG_TRY(Deliver(chunk, outcome, sink, known_rows_));
@@ -197,8 +98,8 @@ class TextReader final : public BodyReader {
     if (format_->has_habits() && !surveyed_) LG_TRY(Survey(schema));
     const auto plan = LG_TRY(Plan::For(schema));
     const ChunkDecoder decoder(*format_, *plan, policy_);
-    Pipeline pipeline(cpu_, *format_, window_bytes_, Rest(),
-                      [&](const Chunk& chunk) { return decoder.DecodeRest(chunk); });
+    ChunkPipeline pipeline(cpu_, *format_, window_bytes_, Rest(),
+                           [&](const Chunk& chunk) { return decoder.DecodeRest(chunk); });
     int64_t rows = known_rows_;
     rest_tally_ = {};
     while (auto step = LG_TRY(pipeline.Next())) {
@@ -229,8 +130,8 @@ class TextReader final : public BodyReader {
     LG_TRY(ReadHeader({}));
     const auto plan = LG_TRY(Plan::For(schema));
     const ChunkDecoder decoder(*format_, *plan, policy_);
-    Pipeline pipeline(cpu_, *format_, window_bytes_, Rest(),
-                      [&](const Chunk& chunk) { return decoder.Observe(chunk); });
+    ChunkPipeline pipeline(cpu_, *format_, window_bytes_, Rest(),
+                           [&](const Chunk& chunk) { return decoder.Observe(chunk); });
     Shape row;
     int fields = 0;
     int64_t rows = known_rows_;

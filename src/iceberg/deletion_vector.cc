@@ -1,7 +1,6 @@
 #include "iceberg/deletion_vector.h"
 
 #include <bit>
-#include <cstring>
 
 #include <roaring/roaring64.h>
 

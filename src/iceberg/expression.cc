@@ -230,7 +230,7 @@ class Parser {
 
   Result<Value> ValueFor(const Field& field) { return Bind(LG_TRY(Literal()), field); }
 
-  // With `stops_at_map`, what follows a map is left for EntryOf.
+  // With `stops_at_map`, what follows a map is left for OfColumn.
   Result<const Field*> Column(bool stops_at_map = false) {
     const Field* field = nullptr;
     do {

@@ -59,17 +59,10 @@ Status Region::Append(std::string_view bytes) {
 }
 
 Status Region::ReadFile(size_t offset, size_t size, char* out) const {
-  for (size_t done = 0; done < size;) {
-    const ssize_t count =
-        pread(file_.get(), out + done, size - done, static_cast<off_t>(offset + done));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) {
-      return Fail(ErrorKind::kUnavailable, "cannot read a key index in {}: {}",
-                  space_->spool_directory, ErrnoText(count < 0 ? errno : EIO));
-    }
-    done += count;
-  }
-  return {};
+  const int64_t count = file_.ReadAt(static_cast<int64_t>(offset), {out, size});
+  if (count == static_cast<int64_t>(size)) return {};
+  return Fail(ErrorKind::kUnavailable, "cannot read a key index in {}: {}", space_->spool_directory,
+              ErrnoText(count < 0 ? errno : EIO));
 }
 
 Result<std::string_view> Region::ReadSpilled(size_t offset, size_t size,

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "state/rows.h"
 
 namespace lakegate::state {
 namespace {
@@ -67,9 +68,7 @@ Status InsertDeletedKeys(Sql& sql, int64_t table_id, std::span<const DeletedKey>
 }
 
 Result<int64_t> DeletedKeysRevision(Sql& sql, int64_t table_id) {
-  const auto rows =
-      LG_TRY(sql.Query("SELECT deletes_revision FROM entries WHERE id = $1", {table_id}));
-  return rows.empty() ? 0 : rows[0].Integer(0);
+  return IntegerOrZero(sql.Query("SELECT deletes_revision FROM entries WHERE id = $1", {table_id}));
 }
 
 Result<std::vector<DeletedKey>> FindDeletedKeys(Sql& sql, int64_t table_id,

@@ -18,10 +18,8 @@ constexpr int64_t kReservationMs = 7 * kDayMs;
   "+ 1, 1) = '/') "
 
 Result<bool> HoldsAnEntry(Sql& sql, std::string_view folder, int64_t except_id) {
-  return !LG_TRY(sql.Query("SELECT 1 FROM entries WHERE " LG_IS_WITHIN_FOLDER
-                           "AND id <> $2 LIMIT 1",
-                           {folder, except_id}))
-              .empty();
+  return HasAny(sql.Query("SELECT 1 FROM entries WHERE " LG_IS_WITHIN_FOLDER "AND id <> $2 LIMIT 1",
+                          {folder, except_id}));
 }
 
 Result<std::vector<int64_t>> EntriesAt(Sql& sql, std::string_view location) {
@@ -55,9 +53,8 @@ Result<std::vector<std::string>> DroppedFoldersBeneath(Sql& sql, std::string_vie
 }
 
 Result<bool> IsBorrowedBy(Sql& sql, int64_t table_id, std::string_view uri) {
-  return !LG_TRY(sql.Query("SELECT 1 FROM borrowed_files WHERE uri = $1 AND table_id = $2",
-                           {uri, table_id}))
-              .empty();
+  return HasAny(
+      sql.Query("SELECT 1 FROM borrowed_files WHERE uri = $1 AND table_id = $2", {uri, table_id}));
 }
 
 Result<std::vector<int64_t>> BorrowersOf(Sql& sql, std::string_view uri) {
@@ -83,8 +80,7 @@ Result<std::vector<std::string>> FoldersReservedFor(Sql& sql, std::string_view s
 }
 
 Result<bool> IsReserved(Sql& sql, std::string_view location) {
-  return !LG_TRY(sql.Query("SELECT 1 FROM reserved_folders WHERE location = $1", {location}))
-              .empty();
+  return HasAny(sql.Query("SELECT 1 FROM reserved_folders WHERE location = $1", {location}));
 }
 
 Status ReleaseFolder(Sql& sql, std::string_view location) {

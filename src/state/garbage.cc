@@ -87,15 +87,13 @@ Status ForgetDeadFile(Sql& sql, std::string_view uri) {
 }
 
 Result<bool> IsDeadFile(Sql& sql, std::string_view uri, int64_t due_after_ms) {
-  return !LG_TRY(sql.Query("SELECT 1 FROM dead_files WHERE uri = $1 AND due_ms > $2",
-                           {uri, due_after_ms}))
-              .empty();
+  return HasAny(
+      sql.Query("SELECT 1 FROM dead_files WHERE uri = $1 AND due_ms > $2", {uri, due_after_ms}));
 }
 
 Result<bool> IsBorrowedByAnother(Sql& sql, int64_t table_id, std::string_view uri) {
-  return !LG_TRY(sql.Query("SELECT 1 FROM borrowed_files WHERE uri = $1 AND table_id <> $2 LIMIT 1",
-                           {uri, table_id}))
-              .empty();
+  return HasAny(sql.Query("SELECT 1 FROM borrowed_files WHERE uri = $1 AND table_id <> $2 LIMIT 1",
+                          {uri, table_id}));
 }
 
 Result<std::vector<std::string>> ListBorrowedFiles(Sql& sql, int64_t table_id) {
@@ -114,12 +112,9 @@ Result<std::vector<std::string>> ListStagedUris(Sql& sql, int64_t table_id) {
 }
 
 Result<int64_t> CountSetAsideRows(Sql& sql, int64_t table_id) {
-  return LG_TRY(
-             sql.Query(
-                 "SELECT SUM(row_count) FROM tickets WHERE table_id = $1 AND set_aside IS NOT NULL",
-                 {table_id}))
-      .at(0)
-      .Integer(0);
+  return IntegerOrZero(
+      sql.Query("SELECT SUM(row_count) FROM tickets WHERE table_id = $1 AND set_aside IS NOT NULL",
+                {table_id}));
 }
 
 Result<std::vector<int64_t>> ListPinnedInstants(Sql& sql, int64_t table_id) {

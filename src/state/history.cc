@@ -112,19 +112,17 @@ Result<std::vector<std::string>> ListJumps(Sql& sql, int64_t table_id) {
 }
 
 Result<int64_t> CountVersionsUpTo(Sql& sql, int64_t table_id, int64_t number) {
-  return LG_TRY(sql.Query("SELECT COUNT(*) FROM past_versions WHERE table_id = $1 AND number <= $2",
-                          {table_id, number}))
-      .at(0)
-      .Integer(0);
+  return IntegerOrZero(
+      sql.Query("SELECT COUNT(*) FROM past_versions WHERE table_id = $1 AND number <= $2",
+                {table_id, number}));
 }
 
 Result<int64_t> SumRemovedBytes(Sql& sql, int64_t table_id) {
-  return LG_TRY(sql.Query("SELECT CAST(SUM(removed_bytes) AS BIGINT) FROM past_versions "
-                          "WHERE table_id = $1 AND removed_bytes > 0 AND number > "
-                          "(SELECT MIN(number) FROM past_versions WHERE table_id = $1)",
-                          {table_id}))
-      .at(0)
-      .Integer(0);
+  return IntegerOrZero(
+      sql.Query("SELECT CAST(SUM(removed_bytes) AS BIGINT) FROM past_versions "
+                "WHERE table_id = $1 AND removed_bytes > 0 AND number > "
+                "(SELECT MIN(number) FROM past_versions WHERE table_id = $1)",
+                {table_id}));
 }
 
 Result<int64_t> FirstVersionOfConsumers(Sql& sql, int64_t table_id, int64_t now_ms) {

@@ -1,5 +1,7 @@
 #include "state/jobs.h"
 
+#include "state/rows.h"
+
 namespace lakegate::state {
 namespace {
 
@@ -84,9 +86,8 @@ Result<std::vector<WaitingTask>> ListWaitingTasks(Sql& sql) {
 }
 
 Result<int64_t> LastJobChangeMs(Sql& sql, std::string_view task) {
-  return LG_TRY(sql.Query("SELECT coalesce(max(updated_ms), 0) FROM jobs WHERE task = $1", {task}))
-      .at(0)
-      .Integer(0);
+  return IntegerOrZero(
+      sql.Query("SELECT coalesce(max(updated_ms), 0) FROM jobs WHERE task = $1", {task}));
 }
 
 }  // namespace lakegate::state

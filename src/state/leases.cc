@@ -1,5 +1,7 @@
 #include "state/leases.h"
 
+#include "state/rows.h"
+
 namespace lakegate::state {
 
 Status InsertNode(Sql& sql, const Node& node, int64_t lease_ms) {
@@ -34,7 +36,7 @@ Result<std::vector<Node>> ListNodes(Sql& sql) {
 }
 
 Result<bool> IsNodeProcess(Sql& sql, int64_t process_id) {
-  return !LG_TRY(sql.Query("SELECT 1 FROM nodes WHERE process_id = $1", {process_id})).empty();
+  return HasAny(sql.Query("SELECT 1 FROM nodes WHERE process_id = $1", {process_id}));
 }
 
 Result<std::optional<Committer>> FindCommitter(Sql& sql, int64_t table_id) {
@@ -53,9 +55,7 @@ Result<Committer> SetCommitter(Sql& sql, int64_t table_id, int64_t node_id) {
 }
 
 Result<int64_t> CountTablesOf(Sql& sql, int64_t node_id) {
-  return LG_TRY(sql.Query("SELECT COUNT(*) FROM committers WHERE node_id = $1", {node_id}))
-      .at(0)
-      .Integer(0);
+  return IntegerOrZero(sql.Query("SELECT COUNT(*) FROM committers WHERE node_id = $1", {node_id}));
 }
 
 }  // namespace lakegate::state

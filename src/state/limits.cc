@@ -38,11 +38,11 @@ Result<std::optional<Limit>> FindLimit(Sql& sql, std::string_view subject) {
 }
 
 Result<int64_t> CountLimits(Sql& sql) {
-  return LG_TRY(sql.Query("SELECT COUNT(*) FROM limits")).at(0).Integer(0);
+  return IntegerOrZero(sql.Query("SELECT COUNT(*) FROM limits"));
 }
 
 Result<int64_t> SumLimitIds(Sql& sql) {
-  return LG_TRY(sql.Query("SELECT SUM(id) FROM limits")).at(0).Integer(0);
+  return IntegerOrZero(sql.Query("SELECT SUM(id) FROM limits"));
 }
 
 Status SaveLimit(Sql& sql, const Limit& limit) {

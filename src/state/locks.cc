@@ -38,9 +38,7 @@ Status DeleteLock(Sql& sql, const Lock& lock) {
 
 Result<int64_t> SweepLocks(Sql& sql, std::string_view space, int64_t now_ms) {
   LG_TRY(sql.Defer("DELETE FROM locks WHERE namespace = $1 AND expires_ms <= $2", {space, now_ms}));
-  return LG_TRY(sql.Query("SELECT COUNT(*) FROM locks WHERE namespace = $1", {space}))
-      .at(0)
-      .Integer(0);
+  return IntegerOrZero(sql.Query("SELECT COUNT(*) FROM locks WHERE namespace = $1", {space}));
 }
 
 Result<int64_t> NextLockToken(Sql& sql, int64_t now_ms) {

@@ -53,10 +53,10 @@ Result<std::vector<int64_t>> TablesAheadOfMirrors(Sql& sql) {
 }
 
 Result<bool> IsAheadOfMirrors(Sql& sql, int64_t table_id) {
-  return !LG_TRY(sql.Query("SELECT 1 FROM mirrors JOIN entries ON id = table_id "
-                           "WHERE table_id = $1 AND seen_location <> metadata_location",
-                           {table_id}))
-              .empty();
+  return HasAny(
+      sql.Query("SELECT 1 FROM mirrors JOIN entries ON id = table_id "
+                "WHERE table_id = $1 AND seen_location <> metadata_location",
+                {table_id}));
 }
 
 Status AddMirror(Sql& sql, int64_t table_id, std::string_view format, int64_t revision) {

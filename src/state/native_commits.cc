@@ -34,10 +34,10 @@ Result<std::optional<NativeCommitRow>> FindNativeCommit(Sql& sql, int64_t table_
 }
 
 Result<bool> HasStagedCommit(Sql& sql, int64_t table_id, std::string_view staged_name) {
-  return !LG_TRY(sql.Query("SELECT 1 FROM native_commits WHERE table_id = $1 AND format = 'delta' "
-                           "AND staged_name = $2",
-                           {table_id, staged_name}))
-              .empty();
+  return HasAny(
+      sql.Query("SELECT 1 FROM native_commits WHERE table_id = $1 AND format = 'delta' "
+                "AND staged_name = $2",
+                {table_id, staged_name}));
 }
 
 Result<std::optional<NativeCommitRow>> LastNativeCommit(Sql& sql, int64_t table_id,

@@ -1,6 +1,7 @@
 #include "state/principals.h"
 
 #include "state/limits.h"
+#include "state/rows.h"
 
 namespace lakegate::state {
 
@@ -44,11 +45,11 @@ Result<std::vector<Principal>> ListPrincipals(Sql& sql) {
 }
 
 Result<int64_t> CountPrincipals(Sql& sql) {
-  return LG_TRY(sql.Query("SELECT COUNT(*) FROM principals")).at(0).Integer(0);
+  return IntegerOrZero(sql.Query("SELECT COUNT(*) FROM principals"));
 }
 
 Result<bool> HasPrincipal(Sql& sql, std::string_view name) {
-  return !LG_TRY(sql.Query("SELECT name FROM principals WHERE name = $1", {name})).empty();
+  return HasAny(sql.Query("SELECT name FROM principals WHERE name = $1", {name}));
 }
 
 Status SavePrincipal(Sql& sql, const Principal& principal) {
@@ -74,13 +75,12 @@ Result<std::vector<Grant>> ListGrants(Sql& sql) {
 }
 
 Result<int64_t> CountGrants(Sql& sql) {
-  return LG_TRY(sql.Query("SELECT COUNT(*) FROM grants")).at(0).Integer(0);
+  return IntegerOrZero(sql.Query("SELECT COUNT(*) FROM grants"));
 }
 
 Result<int64_t> FindGrantLevel(Sql& sql, std::string_view principal, std::string_view scope) {
-  const auto rows = LG_TRY(sql.Query("SELECT level FROM grants WHERE principal = $1 AND scope = $2",
-                                     {principal, scope}));
-  return rows.empty() ? 0 : rows[0].Integer(0);
+  return IntegerOrZero(sql.Query("SELECT level FROM grants WHERE principal = $1 AND scope = $2",
+                                 {principal, scope}));
 }
 
 Status SaveGrant(Sql& sql, const Grant& grant) {
@@ -96,10 +96,9 @@ Result<bool> DeleteGrant(Sql& sql, std::string_view principal, std::string_view 
 }
 
 Result<std::optional<std::string>> FindTransactionOwner(Sql& sql, std::string_view id) {
-  const auto rows =
-      LG_TRY(sql.Query("SELECT principal FROM transaction_owners WHERE transaction_id = $1", {id}));
-  if (rows.empty()) return std::nullopt;
-  return rows[0].Text(0);
+  return First(
+      sql.Query("SELECT principal FROM transaction_owners WHERE transaction_id = $1", {id}),
+      AsText);
 }
 
 Status SetTransactionOwner(Sql& sql, std::string_view id, std::string_view principal) {
@@ -109,10 +108,9 @@ Status SetTransactionOwner(Sql& sql, std::string_view id, std::string_view princ
 
 Result<std::optional<std::string>> FindConsumerOwner(Sql& sql, int64_t table_id,
                                                      std::string_view name) {
-  const auto rows = LG_TRY(sql.Query(
-      "SELECT principal FROM consumer_owners WHERE table_id = $1 AND name = $2", {table_id, name}));
-  if (rows.empty()) return std::nullopt;
-  return rows[0].Text(0);
+  return First(sql.Query("SELECT principal FROM consumer_owners WHERE table_id = $1 AND name = $2",
+                         {table_id, name}),
+               AsText);
 }
 
 Status SetConsumerOwner(Sql& sql, int64_t table_id, std::string_view name,

@@ -27,6 +27,17 @@ Result<std::optional<T>> First(Result<std::vector<Row>> found, T (*read)(const R
   return read(rows[0]);
 }
 
+inline Result<bool> HasAny(Result<std::vector<Row>> found) {
+  if (!found) return std::unexpected(std::move(found).error());
+  return !found->empty();
+}
+
+// For a query of one number, such as a count. Null, or no row at all, gives 0.
+inline Result<int64_t> IntegerOrZero(Result<std::vector<Row>> found) {
+  const std::vector<Row> rows = LG_TRY(std::move(found));
+  return rows.empty() ? 0 : rows[0].Integer(0);
+}
+
 // For rows of one column.
 inline int64_t AsInteger(const Row& row) { return row.Integer(0); }
 inline std::string AsText(const Row& row) { return row.Text(0); }

@@ -1,5 +1,7 @@
 #include "state/scans.h"
 
+#include "state/rows.h"
+
 namespace lakegate::state {
 namespace {
 
@@ -8,9 +10,9 @@ constexpr int64_t kMaxScanningClients = 1000;
 }  // namespace
 
 Result<std::optional<int64_t>> FindScan(Sql& sql, int64_t table_id, std::string_view client) {
-  const auto rows = LG_TRY(sql.Query(
-      "SELECT reported_ms FROM scans WHERE table_id = $1 AND client = $2", {table_id, client}));
-  return rows.empty() ? std::nullopt : std::optional(rows[0].Integer(0));
+  return First(sql.Query("SELECT reported_ms FROM scans WHERE table_id = $1 AND client = $2",
+                         {table_id, client}),
+               AsInteger);
 }
 
 Status RecordScan(Sql& sql, int64_t table_id, std::string_view client, int64_t now_ms) {

@@ -58,9 +58,7 @@ Status NoteMissedTicket(Sql& sql, int64_t table_id, int64_t number) {
 }
 
 Result<int64_t> MissedTicket(Sql& sql, int64_t table_id) {
-  const auto rows =
-      LG_TRY(sql.Query("SELECT missed_ticket FROM entries WHERE id = $1", {table_id}));
-  return rows.empty() ? 0 : rows[0].Integer(0);
+  return IntegerOrZero(sql.Query("SELECT missed_ticket FROM entries WHERE id = $1", {table_id}));
 }
 
 Status InsertTicket(Sql& sql, int64_t table_id, const Ticket& ticket) {

@@ -60,7 +60,7 @@ Result<std::vector<Transaction>> ListTransactions(Sql& sql, TransactionStatus fi
 }
 
 Result<int64_t> CountUnfinishedTransactions(Sql& sql) {
-  return LG_TRY(sql.Query("SELECT COUNT(*) FROM transactions WHERE status < 2")).at(0).Integer(0);
+  return IntegerOrZero(sql.Query("SELECT COUNT(*) FROM transactions WHERE status < 2"));
 }
 
 Result<std::vector<Transaction>> ListOverdueTransactions(Sql& sql, int64_t now_ms, int64_t limit) {

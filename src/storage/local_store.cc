@@ -47,15 +47,10 @@ class LocalReader final : public ObjectReader {
   int64_t size() const override { return size_; }
 
   Status ReadAt(int64_t offset, std::span<char> buffer) override {
-    while (!buffer.empty()) {
-      const ssize_t count =
-          offset < 0 ? 0 : pread(file_.get(), buffer.data(), buffer.size(), offset);
-      if (count < 0 && errno == EINTR) continue;
-      if (count < 0) return FromErrno("read", uri_);
-      if (count == 0) return Fail(ErrorKind::kCorrupt, "{} has no byte {}", uri_, offset);
-      buffer = buffer.subspan(count);
-      offset += count;
-    }
+    const int64_t count = offset < 0 ? 0 : file_.ReadAt(offset, buffer);
+    if (count < 0) return FromErrno("read", uri_);
+    if (count < std::ssize(buffer))
+      return Fail(ErrorKind::kCorrupt, "{} has no byte {}", uri_, offset + count);
     return {};
   }
 

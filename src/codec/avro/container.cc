@@ -14,6 +14,7 @@ namespace {
 constexpr std::string_view kMagic = "Obj\x01";
 // Our files have one block, so nobody searches for the marker and it need not be random.
 constexpr std::string_view kSyncMarker = "\x9b\x1e\xc4\x52lakegate\xf0\x07\x8d\x61";
+constexpr int64_t kMaxDecodedBytes = 512 * kMiB;
 constexpr int kRawDeflate = -15;
 constexpr int kGzip = 15 + 16;
 // Below this a file takes a disk block or two either way, and compressing only costs time.

@@ -13,8 +13,6 @@
 
 namespace lakegate::avro {
 
-inline constexpr int64_t kMaxDecodedBytes = 512 * kMiB;
-
 // Calls `read` for each record of an object container file with the null, deflate, snappy or
 // zstandard codec. Faults of the file are kCorrupt.
 Status ReadContainer(std::string_view file,
@@ -23,7 +21,7 @@ Status ReadContainer(std::string_view file,
 // A value from a container file's header. Empty if there is none.
 std::string_view HeaderValue(std::string_view file, std::string_view key);
 
-// The deflate codec in gzip's frame, as on a compressed metadata.json.
+// Unpacks a gzip file, such as a compressed metadata.json.
 Result<std::string> Gunzip(std::string_view file, int64_t max_bytes);
 
 // zlib's checksum, as on a snappy block or a deletion vector.
