@@ -51,12 +51,10 @@ Result<Request> Request::Parse(const Json& body, std::string_view rebase) {
     request.updates_.emplace_back();
     auto snapshot = LG_TRY(WithContext(
         iceberg::SnapshotFromJson(*LG_TRY(GetObject(update, "snapshot"))), "add-snapshot"));
-    // Only the server may say these.
-    for (const std::string_view key :
-         {kCarriedSinceKey, kReplacedTableKey, kAuthorKey, kCommandKey, kRevertedKey,
-          kFoldedCommitsKey, kFoldedThroughKey, kTrueParentKey, kRecalledKey}) {
-      snapshot.summary.erase(std::string(key));
-    }
+    // Readers trust what the server says in a summary, so an engine may not say it.
+    std::erase_if(snapshot.summary, [](const auto& item) {
+      return item.first.starts_with("lakegate.") && item.first != kRebaseProperty;
+    });
     if (const auto mode = snapshot.summary.find(kRebaseProperty); mode != snapshot.summary.end())
       LG_TRY(request.ChooseRebase(mode->second, fmt::format("in a summary, {}", kRebaseProperty)));
     request.snapshots_.push_back(std::move(snapshot));
