@@ -342,7 +342,7 @@ Result<bool> Retype(const Context& context, Work& work) {
   TablePtr table = LG_TRY(context.committer.Head(table_id));
   if (const std::string mark = table->metadata.Property(table::kRewritingProperty).value_or("");
       mark.starts_with(kMarkPrefix) && !work.dry_run) {
-    LG_TRY(context.InBackground([&] { return Resume(context, *table, mark); }));
+    LG_TRY(Resume(context, *table, mark));
     table = LG_TRY(context.committer.Head(table_id));
   }
   work.report = {{"files", 0}, {"bytes", 0}};
