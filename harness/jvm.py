@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 DOWNLOADS = ROOT / ".dev"
 PROJECTS = ROOT / "test" / "jvm"
-# No project: its sources are compiled into those that name them.
+# This folder is no project. Its classes are compiled into the projects that use them.
 SHARED = PROJECTS / "shared"
 DEPENDENCY_PLUGIN = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1"
 SYSTEM_TRUST_STORES = (Path("/etc/ssl/certs/java/cacerts"), Path("/etc/pki/java/cacerts"))

@@ -57,13 +57,6 @@ class CountedBody final : public ByteSource {
   const Meters& meters_;
 };
 
-Response PassOnWith(ByteSource& body, Request& request, const Next& next) {
-  ByteSource* const sent = std::exchange(request.body, &body);
-  Response response = next(request);
-  request.body = sent;
-  return response;
-}
-
 Response TooManyRequests(const Refusal& refusal) {
   Response response = ErrorResponse({ErrorKind::kOverloaded, refusal.message});
   for (auto& [name, value] : response.headers) {

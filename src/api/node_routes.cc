@@ -93,10 +93,7 @@ Response Forward(Lake& lake, int64_t table_id, Request& request, const Next& nex
     }
   }
   StringSource again(*body);
-  ByteSource* const sent = std::exchange(request.body, &again);
-  Response response = next(request);
-  request.body = sent;
-  return unless_unsure(std::move(response));
+  return unless_unsure(PassOnWith(again, request, next));
 }
 
 Result<Response> AnswerNode(Lake& lake, std::string_view action, const Request& request) {

@@ -1,7 +1,8 @@
-// The commands that copy the state, and put a copy back.
+// The commands that copy the state: backup, restore and move-state.
 
 #include <fcntl.h>
 
+#include <cstdio>
 #include <filesystem>
 
 #include "cli/client.h"
@@ -10,6 +11,7 @@
 #include "cli/server_flags.h"
 #include "server/backup.h"
 #include "server/data_folder.h"
+#include "server/restore.h"
 
 namespace lakegate::cli {
 namespace {
@@ -110,6 +112,16 @@ Status Restore(const Arguments& arguments) {
               CountOf(std::ssize(report["problems"]), "problem"));
 }
 
+Status MoveState(const Arguments& arguments) {
+  if (!arguments.Has("--state")) return Invalid("--state must name the PostgreSQL database");
+  const int64_t rows = LG_TRY(
+      server::DataFolder::MoveState({.data_directory = arguments.Text("--data"),
+                                     .state_url = arguments.Text("--state"),
+                                     .secret_key_file = arguments.Text("--secret-key-file")}));
+  std::puts(fmt::format("Moved {} rows. Start the server with the same --state.", rows).c_str());
+  return {};
+}
+
 std::vector<Parameter> StateFlags(const char* help) {
   std::vector<Parameter> flags = WorkerFlags();
   std::erase_if(flags, [](const Parameter& flag) {
@@ -139,6 +151,16 @@ Command RestoreCommand() {
   flags.push_back({"--json", "", "Print JSON"});
   return {"restore", "Put a backup of the state back, or try it in another folder",
           std::move(flags), Restore, "lakegate restore /backups/lakegate/monday --data /tmp/drill"};
+}
+
+Command MoveStateCommand() {
+  std::vector<Parameter> parameters = WorkerFlags();
+  std::erase_if(parameters, [](const Parameter& parameter) {
+    return parameter.name != "--data" && parameter.name != "--state" &&
+           parameter.name != "--secret-key-file";
+  });
+  return {"move-state", "Move a stopped server's state from SQLite to PostgreSQL",
+          std::move(parameters), MoveState};
 }
 
 }  // namespace lakegate::cli

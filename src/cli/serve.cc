@@ -37,7 +37,6 @@
 #include "cli/stop_signal.h"
 #include "cluster/cluster.h"
 #include "optimize/spark/hand_off.h"
-#include "server/data_folder.h"
 #include "server/lake.h"
 #include "server/maintenance.h"
 #include "server/options.h"
@@ -130,16 +129,6 @@ Status Work(const Arguments& arguments) {
   maintenance.Start(spark.get());
   LogInfo("maintaining the tables of {}", lake->options().data_directory);
   stop.Wait();
-  return {};
-}
-
-Status MoveState(const Arguments& arguments) {
-  if (!arguments.Has("--state")) return Invalid("--state must name the PostgreSQL database");
-  const int64_t rows = LG_TRY(
-      server::DataFolder::MoveState({.data_directory = arguments.Text("--data"),
-                                     .state_url = arguments.Text("--state"),
-                                     .secret_key_file = arguments.Text("--secret-key-file")}));
-  std::puts(fmt::format("Moved {} rows. Start the server with the same --state.", rows).c_str());
   return {};
 }
 
@@ -241,16 +230,6 @@ Command ServeCommand() {
 
 Command WorkerCommand() {
   return {"worker", "Maintain a server's tables in a separate process", WorkerFlags(), Work};
-}
-
-Command MoveStateCommand() {
-  std::vector<Parameter> parameters = WorkerFlags();
-  std::erase_if(parameters, [](const Parameter& parameter) {
-    return parameter.name != "--data" && parameter.name != "--state" &&
-           parameter.name != "--secret-key-file";
-  });
-  return {"move-state", "Move a stopped server's state from SQLite to PostgreSQL",
-          std::move(parameters), MoveState};
 }
 
 }  // namespace lakegate::cli

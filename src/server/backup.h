@@ -20,18 +20,4 @@ inline constexpr std::string_view kBackupFileName = "lakegate.db";
 Result<FileDescriptor> MakeBackup(const Options& options, storage::ObjectStore& store);
 Status SendBackup(const FileDescriptor& backup, ByteSink& sink);
 
-enum class RestoreMode {
-  // In place if the data folder is the original's own, and otherwise a drill.
-  kByFolder,
-  kDrill,
-  kTakeOver,
-};
-
-// Puts the backup into a data folder that no server has open, and gives a report.
-//
-// In a drill, each table moves to the folder's own warehouse and borrows the original's files,
-// which no server of that folder can change.
-Result<Json> RestoreBackup(const std::string& backup_folder, const Options& options,
-                           RestoreMode mode);
-
 }  // namespace lakegate::server

@@ -71,7 +71,7 @@ Result<bool> Commits::MustFollowStagedRows(const Target& target) {
   // On a table with a key, the order of two appends decides which row stays.
   const bool has_key = !target.table->metadata.schema().identifier_field_ids.empty();
   if (effect == kKeepsRows || (effect == kAddsRows && !has_key)) return false;
-  // The attempt that won it the turn has published them.
+  // If this commit holds the turn, its refused attempt has published the staged rows already.
   const std::optional<int64_t> holder = committer_.TurnsOf(target.table->id)->Holder();
   if (holder && holder == target.request->claim()) return false;
   return effect == kSweepsRows ? true : publisher_.HasRowsThatALoadMissed(target.table->id);

@@ -79,7 +79,8 @@ bool Exists(const std::string& path) {
   return fs::exists(path, error) || error;
 }
 
-// As roots of a store. A local folder that is missing is left out, not made.
+// Gives the locations that a drill may read, as roots for its store. A local folder that is missing
+// is left out, not made.
 Result<std::vector<std::string>> OriginalsOfDrill(const std::string& data) {
   std::ifstream file(DrillMark(data));
   const std::string text(std::istreambuf_iterator<char>(file), {});
@@ -212,7 +213,7 @@ Result<DataFolder> DataFolder::Open(const Options& options, bool exclusive) {
         store.excluded.push_back(root + path.substr(real_root.size()));
     }
   }
-  // Before the warehouse is quoted, since this refuses a URI that holds a password.
+  // This refuses a URI that holds a password, so it comes before any error that quotes one.
   folder.store = LG_TRY(storage::OpenStore(store));
   if (is_drill) folder.store = storage::ReadOnlyOutside(warehouse, std::move(folder.store));
   if (warehouse.find_first_of("#?") != std::string::npos) {

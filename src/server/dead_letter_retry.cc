@@ -11,7 +11,7 @@
 namespace lakegate::server {
 namespace {
 
-// Of one call.  The letters of one body go together.
+// These two bound one call. The letters of one body are always sent together.
 constexpr size_t kMaxBodiesRetried = 200;
 constexpr int64_t kMaxLettersRetried = 10'000;
 constexpr size_t kMaxBodyNameBytes = 64;
@@ -55,7 +55,7 @@ Status CheckLetterColumns(const iceberg::Schema& schema) {
 
 Status CheckOrderIsSafe(const table::TablePtr& table) {
   if (table == nullptr || table->metadata.schema().identifier_field_ids.empty() ||
-      table->metadata.Property("lakegate.merge.sequence-field"))
+      table->metadata.Property(table::kSequenceFieldProperty))
     return {};
   return Invalid(
       "the table has a key and no sequence field, so a letter would replace a newer row; give "
@@ -90,7 +90,8 @@ Result<ingest::Acknowledgement> Resend(Lake& lake, const RetryRequest& request,
   format.options.insert({{"encoding", "utf-8"}, {"skip-lines", "0"}});
   format.one_row_per_line = body.empty();
   for (std::string row : std::views::values(letters.rows)) {
-    // In JSON a tab is white space where a line break is, and as much out of place elsewhere.
+    // A row must fit on one line. JSON allows a tab exactly where it allows a line break, so the
+    // row stays as valid or invalid as it was.
     if (format.one_row_per_line)
       std::ranges::replace_if(row, [](char c) { return c == '\n' || c == '\r'; }, '\t');
     body.append(body.empty() ? "" : "\n").append(row);

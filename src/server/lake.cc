@@ -149,7 +149,7 @@ Idempotency& Lake::idempotency() { return parts_->idempotency; }
 Result<table::TablePtr> Lake::Load(const catalog::TableName& name, std::string_view client) {
   const table::TablePtr table = LG_TRY(tables().Load(name));
   LG_TRY(publisher().PublishForLoad(*table, client));
-  // Again even if nothing was staged: a run may have ended between the two looks.
+  // The head is read again even if nothing was staged, since publishing may have ended meanwhile.
   return committer().Head(table->id);
 }
 

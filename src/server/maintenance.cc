@@ -140,7 +140,7 @@ struct Maintenance::Parts {
                        Threads(std::min(CoreCount(), kThreadsPerRewrite* rewrites)),
                        ThreadPool::Priority::kBackground};
   optimize::Context context;
-  // For someone who waits for the answer.
+  // For work that a caller waits for, which does not use the background threads for reading.
   optimize::Context foreground;
   gc::Collector collector;
   const optimize::Intake intake;
@@ -240,7 +240,7 @@ Result<Json> Maintenance::Await(const TableName& name, int64_t job_id,
     const state::Job job = LG_TRY(
         lake_.env().database.Read([&](state::Sql& sql) { return GetJob(sql, table_id, job_id); }));
     if (job.error) {
-      // Never an error that makes a client ask about the same job again.
+      // A kind that clients retry would have them ask about the same failed job again.
       const ErrorKind kind =
           job.error->kind < ErrorKind::kOverloaded ? job.error->kind : ErrorKind::kInternal;
       return Fail(kind, "job {} failed: {}", job.id, job.error->message);

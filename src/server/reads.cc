@@ -1,5 +1,6 @@
 #include "server/reads.h"
 
+#include "base/scheduler.h"
 #include "base/text.h"
 #include "ingest/publish/publisher.h"
 #include "scan/changes.h"
@@ -29,9 +30,7 @@ int64_t BatchBytes(const Lake& lake) {
 }
 
 scan::SchedulerLimits LimitsFor(const Lake& lake) {
-  return {.memory_bytes = ShareBytes(lake) / 2,
-          .max_reads = kMaxReads,
-          .threads = std::max<int>(2, std::thread::hardware_concurrency())};
+  return {.memory_bytes = ShareBytes(lake) / 2, .max_reads = kMaxReads, .threads = CoreCount()};
 }
 
 Result<scan::BoundQuery> BindVersion(table::Environment& env, const table::TablePtr& table,

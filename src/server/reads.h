@@ -46,8 +46,8 @@ struct ChangesStart {
 // limit. Thread-safe.
 class Reads {
  public:
-  // `lake` must outlive this, and this every OpenRead. `cache_bytes` is for the local
-  // disk.
+  // `lake` must outlive this, and this every OpenRead. `cache_bytes` bounds the copies of remote
+  // files that are kept on the local disk.
   explicit Reads(Lake& lake, int64_t cache_bytes = 0);
 
   Lake& lake() const { return lake_; }

@@ -31,6 +31,7 @@ class ReadCache final : public ObjectStore {
   }
   Status Sync(std::string_view uri) override { return store_.Sync(uri); }
   Status CheckAllowed(std::string_view uri) const override { return store_.CheckAllowed(uri); }
+  NamingRule* naming_rule() override { return store_.naming_rule(); }
 
  private:
   class Reader;

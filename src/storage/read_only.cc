@@ -32,6 +32,7 @@ class ReadOnlyStore final : public ObjectStore {
   std::map<std::string, std::string> client_properties() const override {
     return store_->client_properties();
   }
+  NamingRule* naming_rule() override { return store_->naming_rule(); }
 
  private:
   Status CheckWritable(std::string_view uri) const {

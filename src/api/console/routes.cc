@@ -5,6 +5,7 @@
 #include "api/table_parameter.h"
 #include "base/text.h"
 #include "server/layout.h"
+#include "server/lifecycle_preview.h"
 
 namespace lakegate::api {
 namespace {

@@ -1,23 +1,24 @@
 #include "api/flight/server.h"
 
 #include <arrow/flight/server.h>
+#include <arrow/flight/server_auth.h>
 #include <arrow/flight/server_middleware.h>
 #include <arrow/record_batch.h>
 #include <grpcpp/server_builder.h>
 
-#include <arrow/flight/server_auth.h>
 #include "api/flight/call.h"
 #include "api/flight/otlp_service.h"
 #include "api/flight/pass.h"
 #include "api/flight/put.h"
 #include "api/flight/request.h"
 #include "api/flight/sql_service.h"
-#include "api/http/socket.h"
+#include "api/http/listener.h"
 #include "api/http/tls.h"
 #include "api/tracing.h"
 #include "base/guarded.h"
 #include "base/log.h"
 #include "base/log_context.h"
+#include "base/scheduler.h"
 #include "base/text.h"
 #include "server/reads.h"
 
@@ -41,7 +42,7 @@ int CountEndpoints(const FlightRequest& request, const scan::PlanCounts& counts)
   if (request.query.limit) return 1;
   const int64_t worthwhile =
       std::max(counts.bytes / kMinEndpointBytes, counts.files / kMinEndpointFiles);
-  const int most = std::clamp<int>(std::thread::hardware_concurrency(), 2, kMaxFlightEndpoints);
+  const int most = std::min(CoreCount(), kMaxFlightEndpoints);
   return request.endpoints.value_or(std::clamp<int64_t>(worthwhile, 1, most));
 }
 

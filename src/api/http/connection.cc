@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "api/http/listener.h"
 #include "api/http/request_reader.h"
 #include "api/http/response_writer.h"
 #include "base/text.h"

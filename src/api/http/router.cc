@@ -48,6 +48,13 @@ Response WrongMethod(const Request& request, const std::set<std::string>& method
 
 }  // namespace
 
+Response PassOnWith(ByteSource& body, Request& request, const Next& next) {
+  ByteSource* const sent = std::exchange(request.body, &body);
+  Response response = next(request);
+  request.body = sent;
+  return response;
+}
+
 void Router::Add(std::string_view method, std::string_view pattern, Need need, Handler handler) {
   entries_.push_back(
       {{std::string(method), std::string(pattern), need}, Split(pattern, '/'), std::move(handler)});

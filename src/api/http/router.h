@@ -18,6 +18,9 @@ using Handler = std::function<Result<Response>(const Request&)>;
 using Next = std::function<Response(Request&)>;
 using Middleware = std::function<Response(Request&, const Next& next)>;
 
+// Calls `next` with another body in place of the one that was sent.
+Response PassOnWith(ByteSource& body, Request& request, const Next& next);
+
 // Add all routes and middleware first; Dispatch is then thread-safe.
 class Router {
  public:

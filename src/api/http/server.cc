@@ -16,6 +16,7 @@
 #include <thread>
 
 #include "api/http/connection.h"
+#include "api/http/listener.h"
 #include "api/http/response_writer.h"
 #include "api/http/socket.h"
 #include "base/log.h"

@@ -91,6 +91,8 @@ void Endpoints::Add(std::string_view method, std::string_view path, CallCheck ch
       Endpoint{std::move(check), std::move(handler), std::move(replay)});
 }
 
+std::string ClientIdOf(const Request& request) { return Excerpt(request.Header(kClientIdHeader)); }
+
 void NoteUpdates(const Call& call, const Json& change) {
   const Json* updates = Member(change, "updates");
   if (call.request.caller->name().empty() || updates == nullptr || !updates->is_array()) return;

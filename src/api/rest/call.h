@@ -13,6 +13,8 @@ namespace lakegate::api {
 // /v1/config gives each client a name to send in this header. It ties the client's commits to its
 // loads, and to the scans that it has reported.
 inline constexpr std::string_view kClientIdHeader = "lakegate-client";
+// The name that the client has sent, cut to a bounded length. Empty if it has sent none.
+std::string ClientIdOf(const Request& request);
 
 // One request to the REST catalog.
 struct Call {

@@ -39,6 +39,7 @@ Status MayCreateNamespace(const Call& call) {
                               {LG_TRY(Get<catalog::Namespace>(call.body, "namespace")), ""});
 }
 
+// Answers a resend whose namespace has been created.
 Result<Response> Created(Call& call) {
   const auto space = LG_TRY(Get<catalog::Namespace>(call.body, "namespace"));
   return Describe(space, LG_TRY(GetOr<StringMap>(call.body, "properties", {})));

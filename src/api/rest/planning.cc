@@ -97,8 +97,8 @@ Result<Json> PageOf(const Call& call, const table::TablePtr& head, Json token) {
   table::Recalled version{{head, &head->metadata}, head->metadata.FindSnapshot(snapshot_id)};
   if (version.snapshot == nullptr) version = LG_TRY(Recall(call.lake.env(), head, snapshot_id));
   const iceberg::TableMetadata& table = *version.table;
-  call.lake.folding().Note(head->id, {{Excerpt(call.request.Header(kClientIdHeader)), snapshot_id,
-                                       table::Position::Kind::kScanned}});
+  call.lake.folding().Note(
+      head->id, {{ClientIdOf(call.request), snapshot_id, table::Position::Kind::kScanned}});
 
   const iceberg::Schema* schema = table.FindSchema(LG_TRY(GetOr(token, "schema-id", -1)));
   const iceberg::Expression filter = schema != nullptr
@@ -141,9 +141,9 @@ Result<Response> PlanScan(Call& call) {
       Member(call.body, "end-snapshot-id") != nullptr)
     return Invalid("the server plans no incremental scan; set scan-planning-mode=client");
   std::optional<int64_t> snapshot_id = LG_TRY(GetOptional<int64_t>(call.body, "snapshot-id"));
-  const table::TablePtr table = LG_TRY(
-      snapshot_id ? call.lake.tables().Load(call.name)
-                  : call.lake.Load(call.name, Excerpt(call.request.Header(kClientIdHeader))));
+  const table::TablePtr table =
+      LG_TRY(snapshot_id ? call.lake.tables().Load(call.name)
+                         : call.lake.Load(call.name, ClientIdOf(call.request)));
   const iceberg::SnapshotPtr head = table->metadata.current_snapshot();
   if (!snapshot_id && head != nullptr) snapshot_id = head->id;
 

@@ -45,8 +45,6 @@ std::string QueryOr(const Call& call, std::string_view name, const char* fallbac
   return found == call.request.query.end() ? fallback : AsciiLower(found->second);
 }
 
-std::string ClientIdOf(const Request& request) { return Excerpt(request.Header(kClientIdHeader)); }
-
 using PositionKind = table::Position::Kind;
 
 void NoteHead(const Call& call, const table::TableVersion& table, PositionKind kind) {
@@ -67,6 +65,7 @@ Result<Response> LoadTable(Call& call) {
                         ReplyWithRefsOnly(*table));
 }
 
+// Answers a resend whose change has been made, with the table as it is now.
 Result<Response> Current(Call& call) {
   if (call.name.name.empty()) call.name.name = LG_TRY(Get<std::string>(call.body, "name"));
   return TableReply(call, LG_TRY(call.lake.tables().Load(call.name)));

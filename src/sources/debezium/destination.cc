@@ -3,10 +3,10 @@
 #include "base/text.h"
 #include "decode/limits.h"
 #include "decode/type_families.h"
-#include "iceberg/table_editor.h"
 #include "ingest/declared_columns.h"
 #include "keyed/change_format.h"
 #include "sources/debezium/all_rows.h"
+#include "table/schemas.h"
 
 namespace lakegate::sources::debezium {
 namespace {
@@ -452,10 +452,7 @@ Status Destination::CommitWithNotes(table::Committer& committer) const {
 
                             int last_id = table.last_column_id;
                             ingest::MergeDeclared(schema.fields, schema_.fields, last_id);
-                            iceberg::TableEditor editor(table);
-                            LG_TRY(editor.AddSchema(std::move(schema)));
-                            LG_TRY(editor.SetCurrentSchema(iceberg::TableEditor::kLastAdded));
-                            return editor.Finish();
+                            return table::SetSchema(table, std::move(schema));
                           }}));
   return {};
 }

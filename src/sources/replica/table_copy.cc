@@ -2,10 +2,10 @@
 
 #include "datafile/arrow_schema.h"
 #include "datafile/table_writer.h"
-#include "iceberg/table_editor.h"
 #include "ingest/publish/publisher.h"
 #include "sources/replica/table_reader.h"
 #include "table/authors.h"
+#include "table/schemas.h"
 #include "table/snapshot_builder.h"
 #include "table/write_pin.h"
 
@@ -125,10 +125,7 @@ class Copier {
             changes.operation = files_.empty() ? iceberg::kDelete : iceberg::kOverwrite;
           changes.summary.emplace(table::kAuthorKey, AuthorOfSource(context_.settings.name));
           for (const iceberg::DataFile& file : files_) changes.added.push_back({.file = file});
-          iceberg::TableEditor editor(draft.table());
-          LG_TRY(editor.AddSchema(schema_));
-          LG_TRY(editor.SetCurrentSchema(iceberg::TableEditor::kLastAdded));
-          LG_TRY(editor.Finish());
+          LG_TRY(table::SetSchema(draft.table(), schema_));
           if (!changes.added.empty() || !changes.removed.empty())
             LG_TRY(AddSnapshot(draft, changes));
           pin_.EndWith(draft);
