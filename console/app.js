@@ -1,9 +1,12 @@
 // Starts the console: signs in, draws the frame, and shows the page that the address names.
 
+import { accessPage } from "./access.js";
 import { get, keepToken, poll, session } from "./api.js";
 import { repaintCharts } from "./charts.js";
 import { connectPage } from "./connect.js";
 import { fill, h, icon, patch } from "./dom.js";
+import { droppedPage } from "./dropped.js";
+import { isFollowed } from "./following.js";
 import { clock } from "./format.js";
 import { openJump } from "./jump.js";
 import { pageOf } from "./names.js";
@@ -24,8 +27,10 @@ const GRANTS_MS = 5000;
 const PAGES = [
   ["", "Overview", "pulse", overviewPage],
   ["tables", "Tables", "table", tablesPage],
+  ["dropped", "Dropped", "inbox", droppedPage],
   ["sql", "SQL", "search", sqlPage],
   ["sources", "Sources", "stream", sourcesPage],
+  ["access", "Access", "lock", accessPage],
   ["connect", "Connect", "plug", connectPage],
 ];
 
@@ -217,7 +222,7 @@ function showConsole(signal) {
   }
   addEventListener("hashchange", navigate, { signal });
   addEventListener("keydown", onKey, { signal });
-  acceptDrops(signal, () => address.table);
+  acceptDrops(signal, () => (isFollowed(address.table) ? null : address.table));
 }
 
 async function start(message) {

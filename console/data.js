@@ -1,6 +1,6 @@
 // A preview of a table's rows, now or as they were.
 
-import { scan } from "./api.js";
+import { scan, session } from "./api.js";
 import { fill, h } from "./dom.js";
 import { bytes, count, exactTime, json, plural } from "./format.js";
 import { newestFirst, schemaOf, typeName, withMetadata } from "./metadata.js";
@@ -8,6 +8,7 @@ import { apiPath, backticked, pageOf } from "./names.js";
 import { code, dialog, empty, field, grid, input, loading, problem, select } from "./widgets.js";
 
 const MAX_CELL_CHARACTERS = 60;
+const MAX_REMEMBERED = 100;
 const AT_TIME = "as-of=";
 const isNumeric = (type) => /^(int|long|float|double|decimal)/.test(typeName(type));
 // The server's scan cannot give these.
@@ -29,6 +30,14 @@ export function cell(title, value) {
     "button.link.cut",
     { onclick, title: "Show all of it" },
     `${text.slice(0, MAX_CELL_CHARACTERS).replaceAll("\n", "↵")}…`,
+  );
+}
+
+/** Bytes, which the server gives in base64, as UTF-8. */
+export function decodeText(base64) {
+  if (base64 == null) return null;
+  return new TextDecoder().decode(
+    Uint8Array.from(atob(base64), (character) => character.charCodeAt(0)),
   );
 }
 
@@ -59,7 +68,7 @@ function versions(metadata, query) {
   return select(options, {}, chosen);
 }
 
-function results(metadata, parameters, { rows, headers, isCut }) {
+function results(tableName, metadata, parameters, { rows, headers, isCut }) {
   const id = headers.get("Lakegate-Snapshot-Id");
   const isPast =
     parameters.snapshot || parameters["as-of"] || metadata.refs?.[parameters.ref]?.type === "tag";
@@ -81,9 +90,10 @@ function results(metadata, parameters, { rows, headers, isCut }) {
     .filter((name) => Object.hasOwn(rows[0], name))
     .map((name) => {
       const type = known.find((column) => column.name === name)?.type ?? "";
+      const isText = type === "binary" && /_dead_letters`?$/.test(tableName);
       return [
-        [name, h("small", typeName(type))],
-        (row) => cell(name, row[name]),
+        [name, h("small", typeName(type), isText && ", as text")],
+        (row) => cell(name, isText ? decodeText(row[name]) : row[name]),
         isNumeric(type) ? "number" : "",
       ];
     });
@@ -104,15 +114,32 @@ function results(metadata, parameters, { rows, headers, isCut }) {
   ];
 }
 
-/** The last filter, which the tab gets back when its address has no query. */
-let last = {};
+/** How to write a name that needs quotes: the one in the filter, or else the table's first. */
+function quotingHint(fields, filter) {
+  const odd = fields.map(({ name }) => name).filter((name) => /[^\p{L}\p{N}_]/u.test(name));
+  const name = odd.find((each) => filter.toLowerCase().includes(each.toLowerCase())) ?? odd[0];
+  return (
+    name && ["Put a name with spaces or signs in backticks: ", h("code", backticked(name)), "."]
+  );
+}
 
-export function dataTab(signal, name, query) {
+/** Each table's last filter and limit, which the tab gets back when its address has no query. */
+const remembered = new Map();
+
+function remember(key, { where = "", limit }) {
+  remembered.delete(key);
+  remembered.set(key, new URLSearchParams({ where, limit }));
+  if (remembered.size > MAX_REMEMBERED) remembered.delete(remembered.keys().next().value);
+}
+
+export function dataTab(signal, name, given) {
+  const memoryKey = json([session.me.principal ?? null, name]);
+  const query = (given.size === 0 && remembered.get(memoryKey)) || given;
   return withMetadata(signal, name, (metadata) => {
     const where = input({
       class: "mono",
       placeholder: "level = 'WARN' AND n > 5",
-      value: query.size === 0 && last.name === name ? last.where : query.get("where"),
+      value: query.get("where"),
     });
     const version = versions(metadata, query);
     const moment = input({
@@ -126,6 +153,7 @@ export function dataTab(signal, name, query) {
       {},
       query.get("limit"),
     );
+    const hint = h(".muted");
     const output = h(".card");
     const { fields } = schemaOf(metadata);
     const plain = fields.filter((column) => !isOpaque(column.type));
@@ -142,7 +170,8 @@ export function dataTab(signal, name, query) {
       const [, key, value] = version.value.match(/^([^=]+)=(.*)/s) ?? [];
       if (key)
         parameters[key] = version.value === AT_TIME ? `${moment.value.padEnd(19, ":00")}Z` : value;
-      last = { name, where: where.value };
+      remember(memoryKey, parameters);
+      fill(hint, quotingHint(fields, where.value));
       history.replaceState(null, "", pageOf(name, "data", parameters));
       running.abort();
       running = new AbortController();
@@ -153,7 +182,7 @@ export function dataTab(signal, name, query) {
           query: { ...parameters, columns },
           signal: mine,
         });
-        fill(output, results(metadata, parameters, reply));
+        fill(output, results(name, metadata, parameters, reply));
       } catch (error) {
         if (!mine.aborted) fill(output, problem(error));
       }
@@ -174,6 +203,7 @@ export function dataTab(signal, name, query) {
         field("Limit", limit),
         h("button.primary", "Run"),
       ),
+      hint,
       columns && h("p.muted", "Variant and geospatial columns are left out."),
       output,
     ];

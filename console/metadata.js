@@ -5,13 +5,16 @@ import { fill, h } from "./dom.js";
 import { catalogPath } from "./names.js";
 import { loading, problem } from "./widgets.js";
 
-/** An element that shows `render(metadata)` once, so it may hold forms and charts. It may be async. */
+/**
+ * An element that shows `render(metadata)` once, so it may hold forms and charts. It may be async,
+ * and gets a function that loads it anew.
+ */
 export function withMetadata(signal, name, render) {
   const element = h(".stack");
   const load = async () => {
     fill(element, loading());
     try {
-      fill(element, await render((await get(catalogPath(name), { signal })).metadata));
+      fill(element, await render((await get(catalogPath(name), { signal })).metadata, load));
     } catch (error) {
       if (!signal.aborted) fill(element, h(".card", problem(error, load)));
     }

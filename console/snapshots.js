@@ -1,59 +1,74 @@
-// A table's history, as a chart and as a timeline.
+// A table's history, as a chart and as a timeline from which commits are undone.
 
-import { get } from "./api.js";
+import { get, may } from "./api.js";
 import { timeChart } from "./charts.js";
 import { h, patch } from "./dom.js";
-import { compact, count, exactTime, NONE, plural, rowCount, time } from "./format.js";
-import { newestFirst, withMetadata } from "./metadata.js";
+import { FOLLOWS } from "./following.js";
+import { compact, exactTime, NONE, plural, rowCount, time } from "./format.js";
+import { withMetadata } from "./metadata.js";
 import { apiPath, pageOf } from "./names.js";
-import { badge, card, dialog, empty, facts, grid } from "./widgets.js";
+import { paged, stackedGrid } from "./paging.js";
+import { offerRestore, offerRevert, rowsChange } from "./undo.js";
+import { acting, badge, card, dialog, empty, facts } from "./widgets.js";
 
-const PAGE = 50;
+const PAGE = 100;
 
-const total = (snapshot, key) => {
-  const text = snapshot.summary?.[key];
-  return /^\d+$/.test(text) ? BigInt(text) : null;
-};
-
-function change(added, removed) {
-  if (!added && !removed) return h("span.faint", NONE);
-  return [
-    added > 0 && h("span.good", `+${count(added)}`),
-    removed > 0 && h("span.bad", ` −${count(removed)}`),
-  ];
+/** Gives a function that loads a page of commits. `commits` gathers them, newest first. */
+function commitLoader(signal, name, commits) {
+  let isAll = false;
+  return async (offset) => {
+    while (!isAll && commits.length <= offset + PAGE) {
+      // Commits may share a millisecond, so a request overlaps the one before.
+      const until = commits.at(-1)?.time;
+      const seen = commits.filter((commit) => commit.time <= until).length;
+      const query = { "as-of": until, limit: seen + PAGE + 1 };
+      const { snapshots } = await get(apiPath(name, "/history"), { query, signal });
+      const ids = new Set(commits.map((commit) => commit["snapshot-id"]));
+      commits.push(...snapshots.filter((each) => !ids.has(each["snapshot-id"])).reverse());
+      isAll = snapshots.length < query.limit;
+    }
+    return { items: commits.slice(offset, offset + PAGE), hasMore: commits.length > offset + PAGE };
+  };
 }
 
-const filesChange = (snapshot) =>
-  change(total(snapshot, "added-data-files"), total(snapshot, "deleted-data-files"));
-
-function rowsChange({ "added-rows": added, "deleted-rows": deleted }) {
-  if (added == null) return rowCount(null);
-  return deleted == null
-    ? [added > 0 && change(added), h("span.bad", " deletes not counted")]
-    : change(added, deleted);
+/**
+ * The commits that a restore took back, or that are a branch's. Those older than a gap in the line
+ * of parents cannot be judged, and are left out.
+ */
+function outsideMain(commits, head) {
+  const outside = new Set();
+  let wanted = head;
+  let passed = [];
+  for (const commit of commits) {
+    if (commit["snapshot-id"] !== wanted) {
+      if (wanted === head || wanted == null) outside.add(commit);
+      else passed.push(commit);
+      continue;
+    }
+    for (const each of passed) outside.add(each);
+    passed = [];
+    wanted = commit["parent-snapshot-id"];
+  }
+  return outside;
 }
 
-/** The snapshots that have been current, each with the time when it became so. */
-function mainLine(metadata) {
-  const byId = new Map(metadata.snapshots.map((snapshot) => [snapshot["snapshot-id"], snapshot]));
-  return (metadata["snapshot-log"] ?? [])
+function growth(signal, metadata, commits) {
+  const byId = new Map(commits.map((commit) => [commit["snapshot-id"], commit]));
+  // The log has the time at which each snapshot became current, which a restore repeats.
+  const ordered = (metadata["snapshot-log"] ?? [])
+    .filter((entry) => byId.has(entry["snapshot-id"]))
     .map((entry) => ({ ...byId.get(entry["snapshot-id"]), ...entry }))
     .sort((a, b) => a["timestamp-ms"] - b["timestamp-ms"]);
-}
-
-function growth(signal, ordered, countsOf) {
   if (ordered.length < 2) return null;
-  const times = ordered.map((snapshot) => snapshot["timestamp-ms"]);
-  const rows = ordered
-    .map((snapshot) => countsOf(snapshot).rows)
-    .map((n) => (n == null ? null : Number(n)));
+  const times = ordered.map((commit) => commit["timestamp-ms"]);
+  const rows = ordered.map((commit) => (commit.rows == null ? null : Number(commit.rows)));
   const caption = h("span");
   const onPoint = (index) =>
     patch(
       caption,
       index == null
         ? `${time(times[0])} to ${time(times.at(-1))} UTC`
-        : `${time(times[index])} UTC · ${ordered[index].summary?.operation ?? ""} · ${rows[index] == null ? "rows not counted" : plural(rows[index], "row")}`,
+        : `${time(times[index])} UTC · ${ordered[index].operation} · ${rows[index] == null ? "rows not counted" : plural(rows[index], "row")}`,
     );
   const chart = timeChart(signal, {
     label: "Rows in each snapshot",
@@ -69,78 +84,76 @@ function growth(signal, ordered, countsOf) {
   return card("Rows over time", h(".padded", chart), caption);
 }
 
-function showSummary(snapshot) {
+function showSummary(commit) {
   dialog(
-    `Snapshot ${snapshot["snapshot-id"]}`,
-    facts([
-      ["parent", snapshot["parent-snapshot-id"] ?? NONE],
-      ["sequence-number", snapshot["sequence-number"] ?? NONE],
-      ...Object.entries(snapshot.summary ?? {}),
-    ]),
+    `Snapshot ${commit["snapshot-id"]}`,
+    facts([["parent", commit["parent-snapshot-id"] ?? NONE], ...Object.entries(commit.summary)]),
   );
 }
 
-export function snapshotsTab(signal, name) {
-  return withMetadata(signal, name, async (metadata) => {
-    const snapshots = newestFirst(metadata);
-    if (snapshots.length === 0) {
-      return h(".card", empty("inbox", "No snapshots yet", "The first commit makes one."));
-    }
-    // A summary's counts take no account of delete files, so the server counts the rows.
-    const counted = await get(apiPath(name, "/history"), { signal });
-    const counts = new Map(counted.snapshots.map((each) => [each["snapshot-id"], each]));
-    const countsOf = (snapshot) => counts.get(snapshot["snapshot-id"]) ?? {};
-    const refs = (id) =>
-      Object.entries(metadata.refs ?? {})
-        .filter(([, ref]) => ref["snapshot-id"] === id)
-        .map(([title, ref]) => badge("queued", ref.type === "tag" ? `tag ${title}` : title));
-    const columns = [
-      ["Committed (UTC)", (snapshot) => exactTime(snapshot["timestamp-ms"]), "timeline"],
-      [
-        "Operation",
-        (snapshot) =>
-          h(
-            ".inline",
-            badge(snapshot.summary?.operation ?? "unknown"),
-            refs(snapshot["snapshot-id"]),
-          ),
-      ],
-      [
-        "Snapshot",
-        (snapshot) =>
-          h(
-            "button.link",
-            { onclick: () => showSummary(snapshot) },
-            h("code", snapshot["snapshot-id"]),
-          ),
-      ],
-      ["Engine", (snapshot) => h("span.name", snapshot.summary?.["engine-name"] ?? NONE), "muted"],
-      ["Rows", (snapshot) => rowsChange(countsOf(snapshot)), "number"],
-      ["Files", filesChange, "number"],
-      ["Total rows", (snapshot) => rowCount(countsOf(snapshot).rows), "number"],
-      [
-        "Data",
-        (snapshot) =>
-          h(
-            "a",
-            { href: pageOf(name, "data", { snapshot: snapshot["snapshot-id"] }) },
-            "View rows",
-          ),
-        "number",
-      ],
-    ];
-    const list = h("");
-    const draw = (shown) =>
-      patch(
-        list,
-        grid("Snapshots", columns, snapshots.slice(0, shown)),
-        shown < snapshots.length &&
-          h(".padded", h("button", { onclick: () => draw(shown + 4 * PAGE) }, "Show earlier ones")),
+async function timeline(signal, name, metadata, reload) {
+  const commits = [];
+  const mayUndo = may("write", name) && !metadata.properties?.[FOLLOWS];
+  const render = (page) => {
+    const head = commits.find(({ refs }) => refs.includes("main"));
+    const outside = outsideMain(commits, head?.["snapshot-id"] ?? metadata["current-snapshot-id"]);
+    const operation = (commit) => {
+      const { "lakegate.command": command } = commit.summary;
+      return h(
+        ".inline.wrap",
+        badge(commit.operation || "unknown"),
+        command && command !== commit.operation && badge("plain", command),
+        commit.refs.map((ref) =>
+          badge("queued", metadata.refs?.[ref]?.type === "tag" ? `tag ${ref}` : ref),
+        ),
+        outside.has(commit) && badge("plain", "not in main"),
       );
-    draw(PAGE);
-    return [
-      growth(signal, mainLine(metadata), countsOf),
-      card("Timeline", list, plural(snapshots.length, "snapshot")),
+    };
+    const actions = (commit) => {
+      const button = (text, offer) =>
+        h("button", { onclick: acting(() => offer(signal, name, commit, reload)) }, text);
+      const changesRows = commit["added-rows"] !== 0 || commit["deleted-rows"] !== 0;
+      return h(
+        ".inline",
+        h("a", { href: pageOf(name, "data", { snapshot: commit["snapshot-id"] }) }, "View rows"),
+        mayUndo && changesRows && !outside.has(commit) && button("Revert…", offerRevert),
+        mayUndo && commit !== head && button("Restore…", offerRestore),
+      );
+    };
+    const columns = [
+      [
+        "Committed (UTC)",
+        (commit) => [
+          h("", exactTime(commit.time)),
+          h(
+            "button.link.muted",
+            { onclick: () => showSummary(commit), title: "Show its summary" },
+            h("code", commit["snapshot-id"]),
+          ),
+        ],
+        "timeline",
+      ],
+      ["Operation", operation],
+      ["Author", (commit) => commit.author || NONE, "prose"],
+      ["Rows", rowsChange, "number"],
+      ["Total rows", (commit) => rowCount(commit.rows), "number"],
+      ["Actions", actions, "narrow"],
     ];
-  });
+    return stackedGrid("Commits", columns, page);
+  };
+  const list = await paged(PAGE, commitLoader(signal, name, commits), render);
+  if (commits.length === 0)
+    return h(".card", empty("inbox", "No snapshots yet", "The first commit makes one."));
+  return [
+    growth(signal, metadata, commits),
+    card(
+      "Timeline",
+      list,
+      mayUndo && "Revert takes back one commit. Restore takes back all after it.",
+    ),
+  ];
+}
+
+export function snapshotsTab(signal, name) {
+  return withMetadata(signal, name, (metadata, reload) => timeline(signal, name, metadata, reload));
 }

@@ -5,11 +5,13 @@ import { dataTab } from "./data.js";
 import { deadLettersTab } from "./dead_letters.js";
 import { h, patch } from "./dom.js";
 import { filesTab } from "./files.js";
+import { followingPanel, isFollowed } from "./following.js";
 import { healthTab } from "./health.js";
 import { lifecycleTab } from "./lifecycle.js";
 import { maintenanceTab } from "./maintenance.js";
 import { pageOf } from "./names.js";
 import { onPulse, pulse } from "./pulse.js";
+import { rescuedTab } from "./rescued.js";
 import { schemaTab } from "./schema.js";
 import { snapshotsTab } from "./snapshots.js";
 import { healthBadge } from "./tables.js";
@@ -21,9 +23,10 @@ const TABS = [
   ["", "Health", healthTab],
   ["data", "Data", dataTab],
   ["schema", "Schema", schemaTab],
-  ["snapshots", "Snapshots", snapshotsTab],
+  ["snapshots", "History", snapshotsTab],
   ["files", "Files", filesTab],
   ["dead-letters", "Dead letters", deadLettersTab],
+  ["rescued", "Rescued", rescuedTab],
   ["maintenance", "Maintenance", maintenanceTab],
   ["lifecycle", "Lifecycle", lifecycleTab],
   ["connect", "Connect", connectTab],
@@ -39,6 +42,7 @@ export function tablePage(signal, { table: name, tab, query }) {
   requestAnimationFrame(() =>
     document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest" }),
   );
+  const isReadOnly = isFollowed(name);
   const content = TABS.find(([path]) => path === tab)?.[2];
   return [
     h(
@@ -48,7 +52,7 @@ export function tablePage(signal, { table: name, tab, query }) {
         h("a.crumb", { href: "#/tables" }, "Tables"),
         h(".title", h("h1", { tabindex: -1 }, name), status),
       ),
-      h(".actions", uploadButton(name)),
+      h(".actions", !isReadOnly && uploadButton(name)),
     ),
     h(
       "nav.tabs",
@@ -57,6 +61,11 @@ export function tablePage(signal, { table: name, tab, query }) {
         h("a", { href: pageOf(name, path), "aria-current": path === tab && "page" }, title),
       ),
     ),
-    content?.(signal, name, query) ?? empty("search", "There is no such tab"),
+    followingPanel(signal, name, tab === ""),
+    h(
+      ".stack",
+      { class: isReadOnly && "followed" },
+      content?.(signal, name, query) ?? empty("search", "There is no such tab"),
+    ),
   ];
 }

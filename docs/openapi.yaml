@@ -57,6 +57,8 @@ paths:
         - $ref: "#/components/parameters/onError"
         - $ref: "#/components/parameters/binary"
         - $ref: "#/components/parameters/epochUnit"
+        - $ref: "#/components/parameters/dryRun"
+        - {name: Lakegate-File, in: header, description: "The file's name, percent-encoded, which dead letters give as their `producer`.", schema: {type: string}}
         - {name: transaction, in: query, description: The open transaction to write into., schema: {type: string}}
         - {name: replace, in: query, description: The partitions that the rows replace., schema: {type: string}}
         - {name: delimiter, in: query, description: "Of CSV: comma, semicolon, tab or pipe.", schema: {type: string}}
@@ -78,8 +80,8 @@ paths:
           application/vnd.apache.parquet: {}
       responses: &acknowledged
         "200":
-          description: The rows are durable.
-          content: {application/json: {schema: {$ref: "#/components/schemas/Acknowledgement"}}}
+          description: The rows are durable, unless this was a dry run of ingesting rows.
+          content: {application/json: {schema: {anyOf: [$ref: "#/components/schemas/Acknowledgement", $ref: "#/components/schemas/IngestDryRun"]}}}
         "202":
           description: The rows are durable, but `wait=visible` ran out of time.
           content: {application/json: {schema: {$ref: "#/components/schemas/Acknowledgement"}}}
@@ -103,6 +105,7 @@ paths:
           description: Rows in the form that `Accept` asks for, or the counts of `explain`.
           headers:
             Lakegate-Snapshot-Id: {schema: {$ref: "#/components/schemas/Id"}}
+            Lakegate-Staged-Rows: {description: Present if the reply has staged rows too., schema: {type: boolean}}
             Lakegate-Scanned-Files: {schema: {type: integer}}
             Lakegate-Scanned-Bytes: {schema: {type: integer}}
             Lakegate-Skipped-Files: {schema: {type: integer}}
@@ -238,8 +241,8 @@ paths:
         - {name: key, in: query, description: Key columns in place of the message's., schema: {type: string}}
         - {name: table-name, in: query, description: "Names routed tables, from {table} and {schema}.", schema: {type: string}}
         - {name: decimal-encoding, in: query, schema: {enum: [string, precise]}}
-        - {name: nanoseconds, in: query, schema: {enum: [refuse, cut], default: refuse}}
-        - {name: truncate, in: query, schema: {enum: [refuse, ignore], default: refuse}}
+        - {name: nanoseconds, in: query, schema: {enum: [refuse, cut]}, description: "By default times are cut, except in keys."}
+        - {name: truncate, in: query, schema: {enum: [apply, refuse, ignore]}, description: "By default only the source table's own is applied."}
         - {name: unavailable-value, in: query, description: The connector's placeholder., schema: {type: string}}
       requestBody: &events
         required: true
@@ -467,6 +470,7 @@ paths:
       summary: Make an earlier state the current one
       x-need: write
       parameters:
+        - $ref: "#/components/parameters/ifHead"
         - {name: snapshot, in: query, description: "An id, tag or branch.", schema: {type: string}}
         - $ref: "#/components/parameters/asOf"
         - $ref: "#/components/parameters/dryRun"
@@ -504,6 +508,7 @@ paths:
       x-need: write
       parameters:
         - {name: snapshot, in: query, required: true, schema: {$ref: "#/components/schemas/Id"}}
+        - $ref: "#/components/parameters/ifHead"
         - {name: skip-conflicts, in: query, description: Leave the rows that later commits changed., schema: {type: boolean}}
         - $ref: "#/components/parameters/dryRun"
       responses:
@@ -530,6 +535,35 @@ paths:
         "200":
           description: The finished job, or the dry run. The bytes are gone only if its result is `complete`.
           content: {application/json: {schema: {$ref: "#/components/schemas/Job"}}}
+        default: *error
+
+  /api/v1/dropped-tables:
+    get:
+      operationId: listDroppedTables
+      tags: [history]
+      summary: List the dropped tables that can be brought back
+      x-need: sign-in
+      responses:
+        "200":
+          description: Of the last 10,000, those whose names the caller may read, the last dropped first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [tables, truncated]
+                properties:
+                  truncated: {type: boolean}
+                  tables:
+                    type: array
+                    items:
+                      type: object
+                      required: [table, location, dropped, until, purge]
+                      properties:
+                        table: {type: string}
+                        location: {type: string}
+                        dropped: {$ref: "#/components/schemas/Time"}
+                        until: {$ref: "#/components/schemas/Time"}
+                        purge: {type: boolean, description: Whether its files are deleted at `until`.}
         default: *error
 
   /api/v1/tables/{table}/undrop:
@@ -619,6 +653,7 @@ paths:
         - {name: z-order, in: query, description: For `cluster`., schema: {type: string}}
         - {name: older-than, in: query, schema: {$ref: "#/components/schemas/Duration"}}
         - {name: retain-last, in: query, description: For `expire-snapshots`., schema: {type: integer}}
+        - {name: if-fingerprint, in: query, description: "From the dry run of a task that removes. The job fails, and removes nothing, if anything else would go.", schema: {type: string}}
         - {name: column, in: query, description: For `retype`., schema: {type: string}}
         - {name: to, in: query, description: For `retype`., schema: {type: string}}
       responses:
@@ -958,11 +993,40 @@ paths:
       x-need: sign-in
       parameters:
         - {name: since, in: query, description: Only history after this `time-ms`., schema: {type: integer}}
-        - {name: match, in: query, description: Only tables whose names hold this text., schema: {type: string}}
+        - &cluster {name: cluster, in: query, description: Add the other nodes' figures and alerts., schema: {type: boolean}}
       responses:
         "200":
           description: The overview.
           content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}
+        default: *error
+
+  /api/v1/tables:
+    get:
+      operationId: searchTables
+      tags: [monitoring]
+      summary: Search and page the tables that the caller may read, with their figures
+      x-need: sign-in
+      parameters:
+        - {name: match, in: query, description: Only tables whose names hold this text. ASCII case is ignored., schema: {type: string}}
+        - {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - *cluster
+      responses:
+        "200":
+          description: The tables that the text names come first, then those in trouble, then the rest by name.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [time-ms, started-ms, nodes, tables, count, skipped, next]
+                properties:
+                  time-ms: {type: integer}
+                  started-ms: {type: integer}
+                  nodes: {$ref: "#/components/schemas/AskedNodes"}
+                  tables: {type: array, items: {$ref: "#/components/schemas/TableFigures"}}
+                  count: {type: integer, description: All matches.}
+                  skipped: {type: integer, description: The matches before this page.}
+                  next: {type: [string, "null"]}
         default: *error
 
   /api/v1/tables/{table}/activity:
@@ -970,8 +1034,9 @@ paths:
     get:
       operationId: getActivity
       tags: [monitoring]
-      summary: Give a table's writers and conflicts, as this node has seen them
+      summary: Give a table's status, writers and conflicts
       x-need: read
+      parameters: [*cluster]
       responses:
         "200":
           description: The activity.
@@ -1371,6 +1436,19 @@ paths:
       requestBody: *nodeRequest
       responses: *nodeReply
 
+  /api/v1/nodes/figures:
+    post:
+      operationId: askForFigures
+      tags: [cluster]
+      summary: Between nodes only. Give this node's counts and alerts.
+      x-need: node
+      requestBody: *nodeRequest
+      responses:
+        "200":
+          description: The figures, in a form that may change with any release.
+          content: {application/json: {schema: {type: object, additionalProperties: true}}}
+        default: *error
+
   /api/v1/nodes/end-turn:
     post:
       operationId: endTurn
@@ -1405,6 +1483,7 @@ components:
     columns: {name: columns, in: query, description: With commas between them., schema: {type: string}}
     where: {name: where, in: query, schema: {type: string}, example: level = 'WARN' AND n > 5}
     asOf: {name: as-of, in: query, description: "An ISO 8601 time, or milliseconds since 1970.", schema: {type: string}}
+    ifHead: {name: if-head, in: query, description: "Answer 409 unless this is the head, once staged rows are published. Pass the dry run's `previous-snapshot-id`, or 0 for null.", schema: {$ref: "#/components/schemas/Id"}}
     dryRun: {name: dry-run, in: query, schema: {type: boolean}}
     ref: {name: ref, in: query, description: A tag or branch., schema: {type: string}}
     raw: {name: raw, in: query, description: Leave CSV text that resembles a formula unchanged., schema: {type: boolean}}
@@ -1446,6 +1525,39 @@ components:
         mended-texts: {type: integer, description: Halves of characters that became U+FFFD.}
         snapshot-id: {$ref: "#/components/schemas/OptionalId"}
         message: {type: string, description: Why the rows are not visible yet.}
+
+    IngestDryRun:
+      type: object
+      required: [dry-run, rows, columns, creates-table, keyed, left-out, dead-letters, reasons]
+      properties:
+        dry-run: {const: true}
+        rows: {type: integer}
+        creates-table: {type: boolean}
+        keyed: {type: boolean}
+        left-out: {type: array, items: {type: string}, description: Fields in which no value shows a type.}
+        rescued: {type: integer}
+        cut-times: {type: integer}
+        mended-texts: {type: integer}
+        dead-letters: {type: integer}
+        reasons:
+          description: Of the first 100 dead letters.
+          type: array
+          items: {type: object, properties: {position: {type: integer}, reason: {type: string}}}
+        columns:
+          description: The top-level columns that the table would have.
+          type: array
+          items:
+            type: object
+            required: [name, type, new, values, samples]
+            properties:
+              name: {type: string}
+              type: {type: string}
+              new: {type: boolean}
+              previous-type: {type: string}
+              values: {type: integer, description: How many rows are not null.}
+              samples: {type: array, items: {type: [string, "null"]}, description: "The first 10 values, cut to 200 bytes."}
+              rounded: {type: string, description: A number that loses digits.}
+              text-because-of: {type: array, items: {type: string}, description: The few words among its numbers or dates.}
 
     Transaction:
       type: object
@@ -1662,6 +1774,7 @@ components:
         deleted-rows: {type: integer}
         added-rows: {type: integer}
         skipped-rows: {type: integer}
+        previous-snapshot-id: {$ref: "#/components/schemas/Id"}
         dry-run: {type: boolean}
 
     NewTable:
@@ -1677,7 +1790,7 @@ components:
       type: [object, "null"]
 
     Job:
-      description: A dry run has only its task, status and result.
+      description: A dry run has only its task, status, result and fingerprint.
       type: object
       required: [task, status, result]
       properties:
@@ -1689,6 +1802,7 @@ components:
         updated: {$ref: "#/components/schemas/Time"}
         result: {$ref: "#/components/schemas/Report"}
         error: {type: string}
+        fingerprint: {type: string}
 
     Verification:
       type: object
@@ -1831,6 +1945,7 @@ components:
         rows: {type: integer}
         dead-letters: {type: integer}
         fenced-batches: {type: integer}
+        notice: {type: [string, "null"], description: Names the patterns that match no topic.}
         message:
           type: string
           description: From adding a source, if it goes on from the offsets of an earlier one of its name.
@@ -1868,8 +1983,38 @@ components:
         action: {type: string}
         table: {type: [string, "null"]}
         source: {type: [string, "null"]}
+        node: {type: [string, "null"], description: "With `cluster`, its node if only one of several raises it."}
         since-ms: {type: integer}
         cause: {type: string}
+
+    AskedNodes:
+      description: Empty without `cluster`, and on a server that is alone.
+      type: array
+      items:
+        type: object
+        required: [url, error]
+        properties:
+          url: {type: [string, "null"], description: Null without `read` on `*`.}
+          error: {type: [string, "null"], description: Why the node's figures are missing.}
+
+    TableFigures:
+      type: object
+      required: [name, status, alerts]
+      properties:
+        name: {type: string}
+        status: &tableStatus {enum: [ok, warning, critical]}
+        trouble: &trouble {type: [string, "null"], description: The reason for the status.}
+        alerts: {$ref: "#/components/schemas/Texts"}
+        backlog-rows: {type: integer}
+        freshness-ms: {type: integer}
+        set-aside-batches: {type: integer}
+        rows-per-second: {type: number}
+        commit-queue: {type: integer}
+        last-write-ms: {type: [integer, "null"]}
+        rows: {type: integer}
+        bytes: {type: integer}
+        dead-letters: {type: integer}
+        commits: {$ref: "#/components/schemas/Commits"}
 
     Overview:
       type: object
@@ -1879,6 +2024,7 @@ components:
         time-ms: {type: integer}
         started-ms: {type: integer}
         interval-ms: {type: integer}
+        nodes: {$ref: "#/components/schemas/AskedNodes"}
         totals:
           type: object
           required: [rows, bytes, dead-letters, commits]
@@ -1923,23 +2069,7 @@ components:
           description: Those in trouble first, then by their last write.
           type: array
           maxItems: 200
-          items:
-            type: object
-            required: [name, status, alerts]
-            properties:
-              name: {type: string}
-              status: {enum: [ok, warning, critical]}
-              alerts: {$ref: "#/components/schemas/Texts"}
-              backlog-rows: {type: integer}
-              freshness-ms: {type: integer}
-              set-aside-batches: {type: integer}
-              rows-per-second: {type: number}
-              commit-queue: {type: integer}
-              last-write-ms: {type: [integer, "null"]}
-              rows: {type: integer}
-              bytes: {type: integer}
-              dead-letters: {type: integer}
-              commits: {$ref: "#/components/schemas/Commits"}
+          items: {$ref: "#/components/schemas/TableFigures"}
 
     Activity:
       type: object
@@ -1954,6 +2084,18 @@ components:
         dead-letters: {type: integer}
         commits: {$ref: "#/components/schemas/Commits"}
         commit-queue: {type: integer}
+        nodes: {$ref: "#/components/schemas/AskedNodes"}
+        status: *tableStatus
+        trouble: *trouble
+        failing-source:
+          description: A source of its rows that has an error. Null without `read` on `*`.
+          type: [object, "null"]
+          properties: {name: {type: string}, error: {type: string}}
+        backlog-rows: {type: integer}
+        freshness-ms: {type: integer}
+        set-aside-batches: {type: integer}
+        rows-per-second: {type: number}
+        last-write-ms: {type: [integer, "null"]}
         alerts: {type: array, items: {$ref: "#/components/schemas/Alert"}}
         writers:
           type: array

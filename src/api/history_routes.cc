@@ -8,6 +8,7 @@
 #include "scan/query.h"
 #include "server/backup.h"
 #include "server/history.h"
+#include "state/dropped.h"
 
 namespace lakegate::api {
 namespace {
@@ -17,6 +18,7 @@ using server::Lake;
 using server::Maintenance;
 
 constexpr int kErasureAccepted = 202;
+constexpr int64_t kMaxDroppedListed = 10'000;
 
 // A request's table and query. A dry run is noted for the audit log.
 struct Asked {
@@ -33,6 +35,13 @@ struct Asked {
     if (const auto time = TakeOption(query, "as-of"))
       when.as_of_ms = LG_TRY(scan::ParseTimeMs(*time));
     return when;
+  }
+
+  Result<std::optional<int64_t>> TakeIfHead() {
+    const auto text = TakeOption(query, "if-head");
+    if (!text) return std::nullopt;
+    if (const auto id = ParseInteger(*text)) return id;
+    return Invalid("if-head must be a snapshot's id, not '{}'", Excerpt(*text));
   }
 
   TableName table;
@@ -59,9 +68,10 @@ Result<Response> GetHistory(Lake& lake, const Request& request) {
 }
 
 Result<Response> PostRollback(Lake& lake, const Request& request) {
-  Asked asked = LG_TRY(Asked::From(request, {"snapshot", "as-of", "dry-run"}));
+  Asked asked = LG_TRY(Asked::From(request, {"snapshot", "as-of", "if-head", "dry-run"}));
+  const auto if_head = LG_TRY(asked.TakeIfHead());
   const Json report =
-      LG_TRY(server::Rollback(lake, asked.table, LG_TRY(asked.TakeWhen()), asked.dry_run));
+      LG_TRY(server::Rollback(lake, asked.table, LG_TRY(asked.TakeWhen()), asked.dry_run, if_head));
   if (!asked.dry_run) {
     request.audit.detail = fmt::format(
         "from snapshot {} to {}; rows from {} to {}", ToText(report["previous-snapshot-id"]),
@@ -82,13 +92,15 @@ Result<Response> PostTag(Lake& lake, const Request& request) {
 }
 
 Result<Response> PostRevert(Maintenance& maintenance, const Request& request) {
-  Asked asked = LG_TRY(Asked::From(request, {"snapshot", "skip-conflicts", "dry-run"}));
+  Asked asked = LG_TRY(Asked::From(request, {"snapshot", "skip-conflicts", "if-head", "dry-run"}));
   const auto id = ParseInteger(TakeOption(asked.query, "snapshot").value_or(""));
   if (!id)
     return Invalid("give snapshot=ID, the commit to take back; `lakegate history` lists them");
   const bool skips = LG_TRY(TakeSwitch(asked.query, "skip-conflicts"));
-  return EditReply(request, LG_TRY(maintenance.Revert(
-                                asked.table, {*id, request.caller->name(), skips, asked.dry_run})));
+  const auto if_head = LG_TRY(asked.TakeIfHead());
+  return EditReply(request,
+                   LG_TRY(maintenance.Revert(
+                       asked.table, {*id, request.caller->name(), skips, asked.dry_run, if_head})));
 }
 
 Result<Response> DeleteRows(Maintenance& maintenance, const Request& request) {
@@ -126,6 +138,25 @@ Response TableMade(const TableName& name, const table::TableVersion& table) {
   return JsonResponse({{"table", ToString(name)},
                        {"location", table.metadata.location},
                        {"snapshot-id", head ? Json(head->id) : Json()}});
+}
+
+Result<Response> GetDropped(Lake& lake, const Request& request) {
+  LG_TRY(CheckQuery(request.query));
+  const auto all = LG_TRY(lake.env().database.Read([&](state::Sql& sql) {
+    return state::ListRecoverable(sql, lake.env().clock.NowMs(), kMaxDroppedListed + 1);
+  }));
+  Json tables = Json::array();
+  for (const state::DroppedTable& dropped : all | std::views::take(kMaxDroppedListed)) {
+    const TableName name{catalog::FromStored(dropped.entry.space), dropped.entry.name};
+    if (!request.caller->May(access::Level::kRead, name)) continue;
+    tables.push_back({{"table", ToString(name)},
+                      {"location", dropped.entry.location},
+                      {"dropped", FormatTime(dropped.dropped_ms)},
+                      {"until", FormatTime(dropped.due_ms)},
+                      {"purge", dropped.purges}});
+  }
+  return JsonResponse(
+      {{"tables", std::move(tables)}, {"truncated", std::ssize(all) > kMaxDroppedListed}});
 }
 
 Result<Response> PostUndrop(Lake& lake, const Request& request) {
@@ -172,6 +203,8 @@ void AddHistoryRoutes(Router& router, Lake& lake, Maintenance& maintenance) {
   add("POST", "/erase", Need::kAdmin, PostErase, lake, maintenance);
   add("POST", "/undrop", Need::kAdmin, PostUndrop, lake);
   add("POST", "/clone", Need::kWrite, PostClone, lake);
+  router.Add("GET", "/api/v1/dropped-tables", Need::kSignIn,
+             std::bind_front(GetDropped, std::ref(lake)));
   router.Add("POST", "/api/v1/backup", Need::kServerAdmin,
              std::bind_front(PostBackup, std::ref(lake)));
 }

@@ -30,13 +30,13 @@ Result<Response> PostRows(server::Lake& lake, const Request& request) {
   const bool is_dry_run = LG_TRY(TakeSwitch(format.options, "dry-run"));
   if (is_dry_run && (partitions || format.options.contains("transaction")))
     return Invalid("a dry run takes neither replace nor transaction");
-  if (is_dry_run) request.audit.detail = "dry run";
+  if (is_dry_run) request.audit.detail = "dry-run";
   if (partitions) request.audit.detail = "replace " + *partitions;
   IngestOptions options =
       LG_TRY(TakeIngestOptions(lake, *request.caller, name, sender, format.options));
   // A file's producer or idempotency key is made up, and tells the reader of a dead letter nothing.
   if (const std::string_view header = request.Header("lakegate-file"); !header.empty()) {
-    const std::optional<std::string> file = PercentDecode(header);
+    const std::optional<std::string> file = lakegate::PercentDecode(header);
     if (!file || file->size() > kMaxFileNameBytes)
       return Invalid("Lakegate-File must be a percent-encoded name of at most {} bytes",
                      kMaxFileNameBytes);
@@ -103,7 +103,7 @@ Result<Response> Discard(server::Lake& lake, const Request& request) {
   const auto tickets = LG_TRY(ingest::DiscardSetAside(lake.committer(), table_id, is_dry_run));
   int64_t rows = 0;
   for (const state::Ticket& ticket : tickets) rows += ticket.rows;
-  request.audit.detail = is_dry_run ? "dry run" : fmt::format("{} rows", rows);
+  request.audit.detail = is_dry_run ? "dry-run" : fmt::format("{} rows", rows);
   return JsonResponse({{"batches", tickets.size()}, {"rows", rows}, {"dry-run", is_dry_run}});
 }
 

@@ -74,6 +74,8 @@ Result<Json> SendFile(Job& job, const std::string& path) {
 
   StringMap headers = {{"Lakegate-Producer", producer},
                        {"Lakegate-Sequence", std::to_string(is_resend ? copies : copies + 1)}};
+  if (path != "-")
+    headers["Lakegate-File"] = PercentEncode(std::filesystem::path(path).filename().string());
   const std::string_view type = ContentTypeOf(job.format.empty() ? ExtensionOf(path) : job.format);
   if (!type.empty()) headers["Content-Type"] = type;
   const std::string_view encoding = LG_TRY(ContentEncodingOf(file));

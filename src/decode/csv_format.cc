@@ -240,8 +240,9 @@ class CsvFormat final : public TextFormat {
         !std::ranges::all_of(cells.subspan(names.size()), is_unused)) {
       return Invalid(
           "expected {} fields as in the header, found {}; put quotes around a value "
-          "that holds \"{}\", and {}",
-          names.size(), cells.size(), Printable({&layout_.delimiter, 1}), kTitleAdvice);
+          "that holds \"{}\", and {}{}",
+          names.size(), cells.size(), Printable({&layout_.delimiter, 1}), kTitleAdvice,
+          AdviceOnOpenQuote(cells));
     }
     if (names.size() > 1 && cells[0].text == names[0] &&
         std::ranges::equal(cells.first(names.size()), names, {}, &Cell::text)) {

@@ -1,7 +1,9 @@
 #include "decode/csv_records.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
+#include <utility>
 
 #include "base/text.h"
 #include "decode/scalars.h"
@@ -9,16 +11,33 @@
 namespace lakegate::decode {
 namespace {
 
-constexpr size_t kNone = std::string_view::npos;
+constexpr size_t kNowhere = std::string_view::npos;
 constexpr size_t kMaxCells = 100'000;
 
 // The quote that closes the cell opened at `open`.
 size_t FindClosingQuote(std::string_view text, size_t open) {
   size_t quote = text.find('"', open + 1);
-  while (quote != kNone && quote + 1 < text.size() && text[quote + 1] == '"') {
+  while (quote != kNowhere && quote + 1 < text.size() && text[quote + 1] == '"') {
     quote = text.find('"', quote + 2);
   }
   return quote;
+}
+
+// Whether the quote is the first of its cell.
+bool StartsCell(std::string_view text, size_t quote, char delimiter) {
+  const size_t before = text.substr(0, quote).find_last_not_of(' ');
+  return before == kNowhere || text[before] == delimiter || text[before] == '\n' ||
+         text[before] == '\r';
+}
+
+// Whether the quote at `open` was left open, and `close` belongs to a later row: it starts a cell
+// on another line, and has text after it, which no closing quote may.
+bool IsLeftOpen(std::string_view text, size_t open, size_t close, char delimiter) {
+  const size_t next = text.find_first_not_of(' ', close + 1);
+  if (next == kNowhere || text[next] == delimiter || text[next] == '\n' || text[next] == '\r')
+    return false;
+  return text.substr(open, close - open).find_first_of("\r\n") != kNowhere &&
+         StartsCell(text, close, delimiter);
 }
 
 }  // namespace
@@ -80,17 +99,21 @@ Status CsvRecords::ReadRecord() {
 
 Status CsvRecords::ReadQuoted() {
   const size_t close = FindClosingQuote(text_, offset_);
-  if (close == kNone) {
+  if (close == kNowhere) {
     return Invalid("malformed CSV: the quote before {} is never closed; the body may be truncated",
                    Excerpt(text_.substr(offset_ + 1), 20));
   }
   std::string_view text = text_.substr(offset_ + 1, close - offset_ - 1);
-  offset_ = AfterSpaces(close + 1);
+  const size_t open = std::exchange(offset_, AfterSpaces(close + 1));
   if (offset_ < text_.size() && !EndsCell(text_[offset_])) {
+    if (IsLeftOpen(text_, open, close, delimiter_)) {
+      offset_ = open;
+      return Invalid("malformed CSV: the quote before {} is never closed", Excerpt(text, 20));
+    }
     return Invalid(
         "malformed CSV: text follows the closing quote of \"{}\"; write a quote within "
-        "a quoted field as two quotes",
-        Excerpt(text, 40));
+        "a quoted field as two quotes{}",
+        Excerpt(text, 40), AdviceOnOpenQuote({{Cell{text, true}}}));
   }
   if (text.contains('"')) {
     std::string& plain = unquoted_.emplace_back();
@@ -99,6 +122,19 @@ Status CsvRecords::ReadQuoted() {
   }
   cells_.emplace_back(text, true);
   return {};
+}
+
+std::string AdviceOnOpenQuote(std::span<const Cell> cells) {
+  for (const Cell& cell : cells) {
+    const auto breaks =
+        std::max(std::ranges::count(cell.text, '\n'), std::ranges::count(cell.text, '\r'));
+    if (breaks == 0) continue;
+    return fmt::format(
+        ". A quoted field runs over {} lines here; if its quote was left open, they are rows of "
+        "their own, so close it and send them again",
+        breaks + 1);
+  }
+  return "";
 }
 
 std::vector<std::string_view> SplitCsv(std::string_view text, char delimiter) {
@@ -122,14 +158,11 @@ size_t CutCsv(std::string_view text, char delimiter, char line_end) {
   for (size_t from = 0; from < text.size();) {
     const size_t quote = text.find('"', from);
     const size_t line = text.substr(from, quote - from).rfind(line_end);
-    if (line != kNone) cut = from + line + 1;
-    if (quote == kNone) break;
-    const size_t before = text.substr(0, quote).find_last_not_of(' ');
-    const char previous = before == kNone ? delimiter : text[before];
-    const bool opens = previous == delimiter || previous == '\n' || previous == '\r';
-    const size_t last = opens ? FindClosingQuote(text, quote) : quote;
-    if (last == kNone) break;
-    from = last + 1;
+    if (line != kNowhere) cut = from + line + 1;
+    if (quote == kNowhere) break;
+    const size_t last = StartsCell(text, quote, delimiter) ? FindClosingQuote(text, quote) : quote;
+    if (last == kNowhere) break;
+    from = IsLeftOpen(text, quote, last, delimiter) ? text.find_first_of("\r\n", quote) : last + 1;
   }
   return cut;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -45,6 +46,9 @@ class CsvRecords {
   std::vector<Cell> cells_;
   std::deque<std::string> unquoted_;
 };
+
+// A sentence to add to the refusal of a record, if one of its cells has several lines.
+std::string AdviceOnOpenQuote(std::span<const Cell> cells);
 
 // The length of the whole records at the start of `text`.
 size_t CutCsv(std::string_view text, char delimiter, char line_end);

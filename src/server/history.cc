@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "iceberg/table_editor.h"
+#include "optimize/edit/revert.h"
 #include "optimize/retyped.h"
 #include "scan/row_counter.h"
 #include "server/lake.h"
@@ -117,15 +118,16 @@ Result<Json> DescribeHistory(Lake& lake, const catalog::TableName& name,
 }
 
 Result<Json> Rollback(Lake& lake, const catalog::TableName& name, const table::When& when,
-                      bool dry_run) {
+                      bool dry_run, std::optional<int64_t> if_head) {
   if (!when.snapshot && !when.as_of_ms) return Invalid("give a snapshot, or a time with as-of");
   const table::TablePtr table = LG_TRY(lake.LoadWhole(name));
   const Recalled target = LG_TRY(Recall(lake.env(), table, when));
   SnapshotPtr previous;
-  LG_TRY(PointAt(lake, table, target, dry_run, [&](table::Draft& draft) {
+  LG_TRY(PointAt(lake, table, target, dry_run, [&](table::Draft& draft) -> Status {
+    LG_TRY(optimize::CheckHead(draft.table(), if_head));
     previous = draft.table().current_snapshot();
     table::MoveBranch(draft.table(), iceberg::kMainBranch, target.snapshot->id);
-    return Status();
+    return {};
   }));
   scan::RowCounter counter(lake.env().store, lake.env().manifests, *target.table);
   Json report = DescribeTarget(target, dry_run);

@@ -15,9 +15,10 @@ class Lake;
 Result<Json> DescribeHistory(Lake& lake, const catalog::TableName& name,
                              const table::HistoryQuery& query);
 
-// Comes after the staged rows, which it takes back too.
+// Comes after the staged rows, which it takes back too. Publishing them moves the head, so with
+// `if_head` it is refused if there are any.
 Result<Json> Rollback(Lake& lake, const catalog::TableName& name, const table::When& when,
-                      bool dry_run);
+                      bool dry_run, std::optional<int64_t> if_head = std::nullopt);
 
 Result<Json> Tag(Lake& lake, const catalog::TableName& name, const std::string& tag,
                  const table::When& when, std::optional<int64_t> retain_ms, bool dry_run);

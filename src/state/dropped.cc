@@ -47,6 +47,12 @@ Result<std::vector<DroppedTable>> ListDropped(Sql& sql, std::string_view space,
       DroppedFromRow);
 }
 
+Result<std::vector<DroppedTable>> ListRecoverable(Sql& sql, int64_t now_ms, int64_t limit) {
+  return All(sql.Query(LG_SELECT_DROPPED "WHERE due_ms > $1 ORDER BY dropped_ms DESC LIMIT $2",
+                       {now_ms, limit}),
+             DroppedFromRow);
+}
+
 Status PurgeAtOnce(Sql& sql, int64_t table_id) {
   return sql.Defer("UPDATE dropped_tables SET due_ms = 0, purges = 1 WHERE table_id = $1",
                    {table_id});

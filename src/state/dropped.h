@@ -29,6 +29,8 @@ Result<std::optional<DroppedTable>> FindDropped(Sql& sql, int64_t table_id);
 // The tables of that name, the last dropped first.
 Result<std::vector<DroppedTable>> ListDropped(Sql& sql, std::string_view space,
                                               std::string_view name);
+// The tables that are not due yet, the last dropped first.
+Result<std::vector<DroppedTable>> ListRecoverable(Sql& sql, int64_t now_ms, int64_t limit);
 // Has the table's files deleted at once. From then on it cannot be brought back.
 Status PurgeAtOnce(Sql& sql, int64_t table_id);
 // Calls off the purges of a folder that has come into use again.

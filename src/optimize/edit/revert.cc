@@ -67,7 +67,7 @@ class Reversal {
     if (removed_rows_ > 0) edit.write = std::bind_front(&Reversal::WriteRemoved, this);
     const Edited edited = LG_TRY(EditRows(context_, start_->id, edit));
     return Reverted{edited, removed_rows_ - std::ssize(taken_keys_),
-                    std::ssize(added_) - edited.deleted_rows + std::ssize(taken_keys_)};
+                    std::ssize(added_) - edited.deleted_rows + std::ssize(taken_keys_), head_id_};
   }
 
  private:
@@ -185,8 +185,10 @@ class Reversal {
   Result<std::vector<ChosenRows>> Choose(const TableMetadata& table) {
     if (table.current_schema_id != schema_.schema_id)
       return Fail(ErrorKind::kConflict, "the table's schema changed meanwhile; run it again");
+    LG_TRY(CheckHead(table, request_.if_head));
     LG_TRY(CheckNotErased(table));
     LG_TRY(CheckStanding(context_.env(), start_->id, table, *commit_));
+    head_id_ = table.current_snapshot()->id;
     std::vector<scan::FileTask> tasks;
     const auto planner =
         LG_TRY(scan::Planner::Open(context_.manifests, table, *table.current_snapshot(), {}));
@@ -318,9 +320,19 @@ class Reversal {
   // The places in `removed_keys_` of the keys that rows now have.
   std::set<size_t> taken_keys_;
   bool has_written_ = false;
+  int64_t head_id_ = 0;
 };
 
 }  // namespace
+
+Status CheckHead(const TableMetadata& table, std::optional<int64_t> if_head) {
+  const iceberg::SnapshotPtr head = table.current_snapshot();
+  const int64_t head_id = head ? head->id : 0;
+  if (if_head.value_or(head_id) == head_id) return {};
+  return Fail(ErrorKind::kConflict,
+              "the table has changed: its head is snapshot {}, not {}, so nothing was done",
+              head_id, *if_head);
+}
 
 Result<Reverted> Revert(const Context& context, int64_t table_id, const RevertRequest& request) {
   return Reversal(context, request, LG_TRY(context.committer.Head(table_id))).Run();

@@ -11,9 +11,9 @@ def test_rows_are_counted_as_a_scan_gives_them(server, visit):
         server.post_rows("db.t", rows, wait="visible")
 
     page = visit(server, "#/tables/db.t/snapshots")
-    newest = page.get_by_role("table", name="Snapshots").get_by_role("row").nth(1)
-    expect(newest.get_by_role("cell").nth(4)).to_have_text("+40 −40")
-    expect(newest.get_by_role("cell").nth(6)).to_have_text("152")
+    newest = page.get_by_role("table", name="Commits").get_by_role("row").nth(1)
+    expect(newest.get_by_role("cell").nth(3)).to_have_text("+40 −40")
+    expect(newest.get_by_role("cell").nth(4)).to_have_text("152")
     page.get_by_role("link", name="Files", exact=True).click()
     expect(page.get_by_role("cell", name="152", exact=True)).to_be_visible()
     page.get_by_role("link", name="Data", exact=True).click()

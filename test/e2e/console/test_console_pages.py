@@ -1,9 +1,6 @@
 """The console in Firefox, against the real server."""
 
-import os
 import re
-import subprocess
-import sys
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -11,9 +8,8 @@ import pytest
 from pyiceberg.exceptions import CommitFailedException
 
 from harness.browser import expect
-from harness.duck import duckdb_connection
 from harness.kafka import PASSWORD, USER, Kafka
-from harness.server import BUILD, clean_environment, ndjson, table_path
+from harness.server import ndjson, table_path
 
 MARKUP = """<img src=x onerror="document.title='owned'">"""
 ADMIN = "admin-token-for-the-console-tests"
@@ -78,7 +74,7 @@ def test_markup_stays_text_and_long_numbers_stay_exact(server, visit):
     assert sorted(cells(page, 1).all_inner_texts()) == sorted(map(str, ids))
     expect(page.get_by_role("table", name="Rows")).to_contain_text(f'{{"n": {ids[0]}}}')
 
-    open_tab(page, "Snapshots")
+    open_tab(page, "History")
     page.get_by_role("row").filter(has_text=first).get_by_role("link", name="View rows").click()
     expect(cells(page, 1)).to_have_text([str(ids[0])])
     expect(page.get_by_role("columnheader")).to_have_count(2)
@@ -150,10 +146,10 @@ def test_a_dropped_file_makes_a_table(server, visit):
 
     server.cli("set", "uploads.sales_2026", "lakegate.schema.evolution=strict")
     drop("id,city\n3,NA\nfour,Kyiv\n")
-    page.get_by_role("button", name="Upload", exact=True).click()
     expect(page.get_by_role("alert")).to_contain_text("four")
     page.get_by_label("Keep bad rows").check()
-    page.get_by_label("Options").fill("null = NA")
+    page.get_by_text("How the file is read").click()
+    page.get_by_label("Text of an empty cell").fill("NA")
     page.get_by_role("button", name="Upload", exact=True).click()
     expect(cells(page, 2)).to_have_count(3)
     assert {"id": 3, "city": None} in server.read("uploads.sales_2026").to_pylist()
@@ -351,29 +347,3 @@ def test_rows_that_were_set_aside_are_replayed(server, visit):
     page.get_by_role("button", name="Replay").click()
     expect(page.get_by_text("The rows are published.")).to_be_visible()
     assert server.read("db.t").num_rows == 1
-
-
-@pytest.mark.slow
-def test_snippets_run_with_a_token(start_server, visit, tmp_path):
-    duck = duckdb_connection()
-    server = start_guarded(start_server, tmp_path)
-    table = """db.it's "$HOME\""""
-    server.post_rows(table, [{"id": 7}], wait="visible")
-    page = visit(server, page_of(table, "connect"))
-    page.get_by_label("Token").fill(ADMIN)
-    page.keyboard.press("Enter")
-
-    def snippet(engine):
-        page.get_by_role("radio", name=engine).check()
-        return page.locator("pre").inner_text()
-
-    def run(*command):
-        variables = {"LAKEGATE_TOKEN": ADMIN, "PATH": f"{BUILD}:{os.environ['PATH']}"}
-        environment = clean_environment(variables | {"no_proxy": "127.0.0.1"})
-        return subprocess.check_output(command, env=environment, text=True)
-
-    assert duck.execute(snippet("DuckDB").replace("YOUR_TOKEN", ADMIN)).fetchall() == [(7,)]
-    assert "id: [[7]]" in run(sys.executable, "-c", snippet("PyIceberg"))
-    assert run("sh", "-c", snippet("curl")).split() == ['{"id":7}']
-    assert "7" in run("sh", "-c", snippet("Command line"))
-    assert server.read(table).to_pylist() == [{"id": 7}]

@@ -163,6 +163,7 @@ def maintain_and_watch(api):
     ).commit_transaction()
     wait_until(lambda: api("describeTable")["mirrors"]["delta"]["status"] == "current")
     wait_until(lambda: api("getOverview", since=0)["alerts"])
+    assert api("searchTables", match="db", limit=1, cluster="true")["tables"]
     api("countStorageRequests")
 
 
@@ -176,6 +177,7 @@ def undo(api):
     api("eraseRows", table="db.u", where="id = 1", dry_run=True)
     api("eraseRows", table="db.u", where="id = 1")
     api.server.catalog(token=TOKEN).drop_table("db.u")
+    assert api("listDroppedTables")["tables"]
     api("undropTable", table="db.u", **{"as": "db.v"})
     api("backUp")
 
@@ -240,6 +242,7 @@ def test_every_operation_answers_as_documented(start_server, tmp_path):
     unguarded = Api(start_server(), answered)
     for operation_id in ["askToPublish", "announceLoad", "beginTurn", "endTurn"]:
         unguarded(operation_id, {"table-id": 1}, status=421)
+    unguarded("askForFigures", {"history-ms": 1000})
     unguarded("runSql", {"sql": "SELECT 1"})
     assert answered == set(OPERATIONS) - NEED_SOURCES
 
