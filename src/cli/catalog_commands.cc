@@ -2,9 +2,11 @@
 
 #include <filesystem>
 
+#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/remote_table.h"
+#include "table/settings.h"
 
 namespace lakegate::cli {
 namespace {
@@ -18,6 +20,28 @@ Status EnsureNamespaceOf(RemoteTable& table, const catalog::TableName& name) {
   const Result<Json> made = table.client.Post("/v1/namespaces", {{"namespace", name.space}});
   return made || made.error().kind == ErrorKind::kAlreadyExists ? Status()
                                                                 : std::unexpected(made.error());
+}
+
+// How long the table could be brought back. A damaged table can be dropped, but not described.
+int64_t UndropMs(RemoteTable& table) {
+  Json description = table.client.Get(table.GatewayPath()).value_or(Json::object());
+  StringMap properties;
+  for (const auto& [key, value] : description["properties"].items())
+    properties[key] = PlainText(value);
+  return table::SettingsOf(properties).undrop_ms();
+}
+
+void PrintAfterDrop(const RemoteTable& table, bool purges, int64_t undrop_ms) {
+  if (undrop_ms == 0) {
+    PrintNotice(purges ? "Its files are being deleted." : "Its files stay.");
+    return;
+  }
+  const std::string time = FormatDuration(undrop_ms);
+  PrintNotice(purges ? fmt::format("Its files will be deleted in {}. To delete them now: lakegate "
+                                   "drop {} --purge --dropped",
+                                   time, table.text)
+                     : "Its files stay.");
+  PrintNotice(fmt::format("To undo this within {}: lakegate undrop {}", time, table.text));
 }
 
 Status Drop(const Arguments& arguments) {
@@ -37,10 +61,11 @@ Status Drop(const Arguments& arguments) {
   StringMap query = {{"purgeRequested", arguments.Has("--purge") ? "true" : "false"}};
   if (now) query["now"] = "true";
   if (dropped) query["dropped"] = "true";
+  const bool explains = !arguments.Has("--json");
+  const int64_t undrop_ms = explains && !now && !dropped ? UndropMs(table) : 0;
   LG_TRY(table.client.Send({.method = "DELETE", .path = table.CatalogPath(), .query = query}));
   PrintOutcome(arguments, {{"table", table.text}, {"dropped", true}}, "Dropped " + table.text);
-  if (!now && !dropped && !arguments.Has("--json"))
-    PrintNotice("To undo this: lakegate undrop " + table.text);
+  if (explains) PrintAfterDrop(table, arguments.Has("--purge"), undrop_ms);
   return {};
 }
 

@@ -1,4 +1,4 @@
-// The commands that define a table: create, set and drop.
+// The commands that define a table: create and set.
 
 #include "base/text.h"
 #include "cli/commands.h"
@@ -47,6 +47,18 @@ void ReportChange(const Arguments& arguments, const RemoteTable& table, std::str
                fmt::format("{} {}", verb, table.text));
 }
 
+// The server accepts mirrors and partition rules that a table cannot follow yet, since a later
+// change of its columns or partitioning may let it.
+void WarnOfIdleRules(RemoteTable& table, const StringMap& properties) {
+  const bool has_rules = std::ranges::any_of(properties, [](const auto& property) {
+    return property.first == "lakegate.mirrors" ||
+           property.first.starts_with("lakegate.partitions.");
+  });
+  if (!has_rules) return;
+  Json description = table.client.Get(table.GatewayPath()).value_or(Json::object());
+  for (const Json& warning : description["warnings"]) PrintNotice("Warning: " + PlainText(warning));
+}
+
 Status CreateNamespace(Client& client, const std::vector<std::string>& space) {
   std::vector<std::string> levels;
   for (const std::string& level : space) {
@@ -70,7 +82,8 @@ Status Create(const Arguments& arguments) {
   Json request = {{"name", table.name.name}, {"schema", ToJson(schema)}};
   request["partition-spec"] = ToJson(LG_TRY(SpecFrom(arguments, {}, schema)));
   request["write-order"] = ToJson(LG_TRY(OrderFrom(arguments, schema)));
-  request["properties"] = LG_TRY(arguments.Pairs("--property"));
+  const StringMap properties = LG_TRY(arguments.Pairs("--property"));
+  request["properties"] = properties;
   if (arguments.Has("--location")) request["location"] = arguments.Text("--location");
 
   const std::string path = NamespacePath(table.name.space) + "/tables";
@@ -81,6 +94,7 @@ Status Create(const Arguments& arguments) {
   }
   LG_TRY(std::move(created));
   ReportChange(arguments, table, "Created");
+  WarnOfIdleRules(table, properties);
   return {};
 }
 
@@ -165,6 +179,7 @@ Status Set(const Arguments& arguments) {
     if (FailedWith(committed, ErrorKind::kConflict) && attempt < kMaxAttempts) continue;
     LG_TRY(std::move(committed));
     ReportChange(arguments, table, "Changed");
+    WarnOfIdleRules(table, LG_TRY(arguments.Pairs("PROPERTY")));
     return {};
   }
 }

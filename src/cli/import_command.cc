@@ -8,6 +8,10 @@
 namespace lakegate::cli {
 namespace {
 
+constexpr std::string_view kKeepTheFiles =
+    "The table reads the source's files. This server keeps them, but no other program may delete, "
+    "vacuum or clean them.";
+
 Status PrintReport(const Json& report) {
   const auto count = [&](const std::string& key) { return report.value(key, int64_t{0}); };
   const auto files = [&](const std::string& kind) {
@@ -47,7 +51,7 @@ Status PrintReport(const Json& report) {
     PrintLine(
         "The table follows the source, and takes no other writer until `lakegate take-over`.");
   } else if (count("files-in-place") > 0) {
-    PrintLine("The table reads the source's files, so do not delete, vacuum or clean them.");
+    PrintLine(kKeepTheFiles);
   }
   return {};
 }
@@ -86,7 +90,7 @@ Status TakeOver(const Arguments& arguments) {
   } else {
     PrintLine(fmt::format("Took over {} at the source's version {}.", report.value("table", ""),
                           report.value("version", "")));
-    PrintLine("The table reads the source's files, so do not delete, vacuum or clean them.");
+    PrintLine(kKeepTheFiles);
   }
   return {};
 }

@@ -93,6 +93,10 @@ int Run(const Program& program, std::span<char*> argv) {
   } catch (const CLI::Success& help_or_version) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {
+    if (const auto unknown = app.remaining(); !unknown.empty() && unknown[0] == argv[1]) {
+      return Complain(program, fmt::format("'{}' is not a command; see --help", unknown[0]),
+                      kExitUsage);
+    }
     return Complain(program, fmt::format("{}; see --help", error.what()), kExitUsage);
   }
 

@@ -54,10 +54,9 @@ std::string AdviceOnType(const iceberg::Type& type, std::string_view text, Spell
                                   : "",
                            kOtherwise);
       }
-      return fmt::format(
-          "send a number with no unit or leading zeros, or {} (in CSV, the option null=TEXT may "
-          "apply)",
-          kOtherwise);
+      return "send a number with no unit or leading zeros (in CSV, the option null=TEXT may "
+             "apply), or let the column hold text with `lakegate maintain TABLE retype --column "
+             "NAME --to string`";
     case TypeId::kDate:
       if (is_number)
         return "format the spreadsheet's column as dates, or send a date such as 2026-01-31";

@@ -110,6 +110,12 @@ std::unexpected<Error> MissingValue(const Node& node) {
 }
 
 std::unexpected<Error> NoSuchColumn(const Node& parent, std::string_view name) {
+  if (parent.is_full) {
+    return Invalid(
+        "the table has no column \"{}\", and too many columns to gain one from a key; send such "
+        "keys within a column of type map<string, string>",
+        Excerpt(ChildPath(parent.path, name)));
+  }
   return Invalid("the table has no column \"{}\"; add it to the table or leave the field out",
                  Excerpt(ChildPath(parent.path, name)));
 }

@@ -2,7 +2,9 @@
 
 #include "base/metrics_report.h"
 #include "interop/import/followers.h"
+#include "interop/mirror/follower.h"
 #include "interop/mirror/status.h"
+#include "optimize/partitions.h"
 #include "scan/row_counter.h"
 #include "state/holds.h"
 #include "state/staging.h"
@@ -62,6 +64,24 @@ Status AddStaged(state::Sql& sql, int64_t table_id, Json& json) {
   return {};
 }
 
+// Requires that `json` has the mirrors.
+void AddIdleRules(Lake& lake, const table::TableVersion& version, Json& json) {
+  const iceberg::TableMetadata& table = version.metadata;
+  for (const auto& mirror : json["mirrors"].items()) {
+    if (const auto reason = interop::WhyNoMirror(mirror.key(), lake.env(), table)) {
+      json["warnings"].push_back(
+          fmt::format("the {} mirror cannot show the table: {}", mirror.key(), *reason));
+    }
+  }
+  const iceberg::Partition any(table.spec().fields.size(), iceberg::Value(int64_t{0}));
+  if (optimize::HasPartitionRules(version.settings) &&
+      !optimize::PeriodOf(table.spec(), table.PartitionTypes(table.spec()), any)) {
+    json["warnings"].push_back(
+        "the table is not partitioned by time, so lakegate.partitions.* expire none of its new "
+        "rows; use `lakegate set TABLE --partition-by 'day(COLUMN)'`");
+  }
+}
+
 }  // namespace
 
 Result<Json> Describe(Lake& lake, const catalog::TableName& name) {
@@ -114,6 +134,7 @@ Result<Json> Describe(Lake& lake, const catalog::TableName& name) {
   }
   json["mirrors"] =
       LG_TRY(interop::DescribeMirrors(lake.env().database, *version, lake.env().clock.NowMs()));
+  AddIdleRules(lake, *version, json);
   if (version->settings.cleans_up() &&
       std::ssize(table.snapshots) >= version->settings.snapshots_max) {
     json["warnings"].push_back(

@@ -477,4 +477,9 @@ Status Follower::AskForRewrite(const TableVersion& head) {
   return {};
 }
 
+std::optional<std::string> WhyNoMirror(std::string_view format, table::Environment& env,
+                                       const iceberg::TableMetadata& table) {
+  return MakeMirror(format, env, /*first_version=*/0)->WhyNotTable(Json(), table);
+}
+
 }  // namespace lakegate::interop

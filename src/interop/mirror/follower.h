@@ -65,4 +65,8 @@ class Follower {
   int64_t rest_until_ms_ = 0;
 };
 
+// Why the format cannot show the table, whatever is rewritten. It needs no step of the mirror.
+std::optional<std::string> WhyNoMirror(std::string_view format, table::Environment& env,
+                                       const iceberg::TableMetadata& table);
+
 }  // namespace lakegate::interop

@@ -156,6 +156,7 @@ def test_version_and_help():
     assert "--partition-by" in run_binary("create", "--help").stdout
     for arguments in ([], ["nonsense"], ["describe"]):
         assert run_binary(*arguments).returncode == 2
+    assert run_binary("scna", "a.b").stderr == "lakegate: 'scna' is not a command; see --help\n"
     assert "LAKEGATE_ULR" in run_binary("tables", env={"LAKEGATE_ULR": "x"}).stderr
 
 

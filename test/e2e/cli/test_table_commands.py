@@ -185,6 +185,60 @@ def test_drop_keeps_files_and_purge_deletes_them(server, catalog):
     assert "does not exist" in refusal(server, "drop", "db.kept")
 
 
+@pytest.mark.parametrize(
+    ("retain", "flags", "notice"),
+    [
+        ("7d", [], r"Its files stay\.\nTo undo this within 7d: lakegate undrop db.t\n"),
+        ("2h", ["--purge"], r"Its files will be deleted in 2h\. .*\nTo undo this within 2h.*\n"),
+        ("0", ["--purge"], r"Its files are being deleted\.\n"),
+        ("7d", ["--purge", "--now"], r"Its files are being deleted\.\n"),
+    ],
+)
+def test_drop_says_when_the_files_go(server, retain, flags, notice):
+    server.cli("create", TABLE, "id long", "--property", f"lakegate.history.retain={retain}")
+    printed = server.cli("drop", TABLE, *flags).stderr
+    assert re.fullmatch(notice, printed)
+    assert (server.cli("undrop", TABLE, check=False).returncode == 0) == ("undo" in printed)
+
+
+def test_a_rule_that_the_table_cannot_follow_gets_a_warning(server):
+    columns, max_age = "at timestamptz, fine timestamptz_ns", "lakegate.partitions.max-age=30d"
+    made = server.cli(
+        "create", TABLE, columns, "--property=format-version=3", "--property", max_age
+    )
+    assert "not partitioned by time" in made.stderr
+    assert server.cli("set", TABLE, max_age, "--partition-by", "day(at)").stderr == ""
+
+    mirror = ("set", TABLE, "lakegate.mirrors=delta")
+    assert re.search('delta mirror cannot show.*"fine"', server.cli(*mirror).stderr)
+    assert server.cli(*mirror, "--drop-column", "fine").stderr == ""
+
+
+def test_text_in_a_number_column_is_answered_with_a_command_that_helps(server):
+    server.cli("create", TABLE, "status long")
+    advice = re.search("`lakegate (.*)`", server.post(TABLE, '{"status": "OK"}').message)[1]
+    server.cli(*advice.replace("TABLE", TABLE).replace("NAME", "status").split())
+    server.post_rows(TABLE, [{"status": "OK"}])
+    assert server.read(TABLE).to_pylist() == [{"status": "OK"}]
+
+
+def test_a_refusal_and_a_dead_letter_say_that_the_table_has_too_many_columns(server):
+    # Such a table rescues no value.
+    server.cli(
+        "create", TABLE, "id long", "--key=id", "--property=lakegate.merge.engine=partial-update"
+    )
+    body = json.dumps([{"id": n, f"job-{n}": 1} for n in range(1100)])
+    assert "too many columns" in server.post(TABLE, body).message
+    server.post(TABLE, body, query={"on-error": "dead-letter"}).ok()
+    assert "too many columns" in server.cli("dead-letters", TABLE).stdout
+
+
+def test_an_import_of_the_servers_own_table_says_that_its_files_are_kept(server, catalog):
+    commit(server, 1)
+    source = catalog.load_table(TABLE).metadata_location
+    assert "This server keeps them" in server.cli("import", "db.copy", source).stdout
+
+
 def test_a_stopped_server_is_reported_at_once(server):
     server.stop()
     assert f"cannot reach {server.url}" in refusal(server, "tables")
