@@ -56,6 +56,9 @@ const ENGINES = {
       `iceberg.rest-catalog.uri=${url()}`,
       token && "iceberg.rest-catalog.security=OAUTH2",
       token && `iceberg.rest-catalog.oauth2.token=\${ENV:LAKEGATE_TOKEN}`,
+      parts.length > 2 && "iceberg.rest-catalog.nested-namespace-enabled=true",
+      "# For a local disk or HDFS. On S3, set fs.native-s3.enabled instead.",
+      "fs.hadoop.enabled=true",
       `# Then: SELECT * FROM ${sqlName(parts).replace(/[\r\n]/g, " ")} LIMIT 10`,
     ),
   Flink: (_name, parts, token) =>

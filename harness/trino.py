@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import jvm
+from harness.manual import DEFAULT_ADDRESS, blocks
 from harness.ports import free_port
 
 START_TIMEOUT_S = 240
@@ -57,27 +58,20 @@ def _install(version: int) -> tuple[str, Path]:
     return str(java), unpacked / f"trino-server-{version}"
 
 
-def _configure(folder: Path, installation: Path, port: int, catalog_url: str) -> None:
-    files: dict[str, dict[str, object]] = {
-        "config.properties": {
-            "node.environment": "test",
-            "node.internal-address": "127.0.0.1",
-            "node.bind-ip": "127.0.0.1",
-            "http-server.http.port": port,
-            "http-server.log.enabled": "false",
-            "discovery.uri": f"http://127.0.0.1:{port}",
-            "web-ui.enabled": "false",
-        },
-        "catalog/lake.properties": {
-            "connector.name": "iceberg",
-            "iceberg.catalog.type": "rest",
-            "iceberg.rest-catalog.uri": catalog_url,
-            "fs.hadoop.enabled": "true",
-        },
+def _configure(folder: Path, installation: Path, port: int, catalog: str) -> None:
+    settings = {
+        "node.environment": "test",
+        "node.internal-address": "127.0.0.1",
+        "node.bind-ip": "127.0.0.1",
+        "http-server.http.port": port,
+        "http-server.log.enabled": "false",
+        "discovery.uri": f"http://127.0.0.1:{port}",
+        "web-ui.enabled": "false",
     }
-    (folder / "etc" / "catalog").mkdir(parents=True)
-    for name, settings in files.items():
-        (folder / "etc" / name).write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
+    etc = folder / "etc"
+    (etc / "catalog").mkdir(parents=True)
+    (etc / "config.properties").write_text("".join(f"{k}={v}\n" for k, v in settings.items()))
+    (etc / "catalog" / "lake.properties").write_text(catalog)
     # Loading every connector would take most of a minute.
     (folder / "plugin").mkdir()
     (folder / "plugin" / "iceberg").symlink_to(installation / "plugin" / "iceberg")
@@ -89,11 +83,18 @@ def _is_ready(trino: Trino) -> bool:
     return False
 
 
+def catalog_properties(url: str) -> str:
+    """The manual's lake.properties, for the server at `url`."""
+    [(_, printed)] = blocks(jvm.ROOT / "docs" / "reference" / "engines.md", "Trino")
+    return printed.replace(f"http://{DEFAULT_ADDRESS}", url)
+
+
 @contextmanager
-def trino_server(folder: Path, catalog_url: str, version: int) -> Iterator[Trino]:
+def trino_server(folder: Path, catalog: str, version: int) -> Iterator[Trino]:
+    """`catalog` is the text of lake.properties."""
     java, installation = _install(version)
     port = free_port()
-    _configure(folder, installation, port, catalog_url)
+    _configure(folder, installation, port, catalog)
     command = [
         *(java, "-Xmx3g", *jvm.LEAN_FLAGS, "-Djdk.attach.allowAttachSelf=true"),
         *("-Dconfig=etc/config.properties", "-cp", f"{installation}/lib/*"),

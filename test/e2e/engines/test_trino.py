@@ -8,7 +8,7 @@ from lake import history, ids, rows
 
 from harness.proxy import Proxy
 from harness.server import Server
-from harness.trino import CURRENT, OLD, QueryError, trino_server
+from harness.trino import CURRENT, OLD, QueryError, catalog_properties, trino_server
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +40,8 @@ def proxy(shared_proxy):
 
 @pytest.fixture(scope="module")
 def trino(tmp_path_factory, shared_proxy, version):
-    with trino_server(tmp_path_factory.mktemp("trino"), shared_proxy.url, version) as running:
+    properties = catalog_properties(shared_proxy.url)
+    with trino_server(tmp_path_factory.mktemp("trino"), properties, version) as running:
         yield running
 
 
