@@ -2,11 +2,17 @@
 
 from collections.abc import Iterable
 from importlib.resources import files
+from pathlib import Path
 
 import duckdb
 
 ICEBERG = ("avro", "httpfs", "iceberg")
 DUCKLAKE = ("postgres_scanner", "ducklake")
+
+
+def _extension_file(name: str) -> str:
+    folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
+    return str(folder / f"{name}.duckdb_extension")
 
 
 def duckdb_connection(extensions: Iterable[str] = ICEBERG) -> duckdb.DuckDBPyConnection:
@@ -15,9 +21,15 @@ def duckdb_connection(extensions: Iterable[str] = ICEBERG) -> duckdb.DuckDBPyCon
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     )
     for name in extensions:
-        folder = files(f"duckdb_extension_{name}") / "extensions" / f"v{duckdb.__version__}"
-        session.load_extension(str(folder / f"{name}.duckdb_extension"))
+        session.load_extension(_extension_file(name))
     return session
+
+
+def install_extensions(home: Path) -> None:
+    """Lets a program that has this HOME attach a catalog without a download."""
+    session = duckdb.connect(config={"extension_directory": str(home / ".duckdb" / "extensions")})
+    for name in ICEBERG:
+        session.install_extension(_extension_file(name))
 
 
 def duckdb_session(url: str) -> duckdb.DuckDBPyConnection:

@@ -15,7 +15,7 @@ from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 
 from harness import overlay
-from harness.duck import duckdb_connection
+from harness.duck import duckdb_connection, install_extensions
 from harness.manual import Guide
 from harness.postgres import Postgres, run_sql
 from harness.security import make_certificate
@@ -26,7 +26,7 @@ from harness.waiting import wait_until
 @pytest.fixture
 def guide(request, tmp_path):
     """The guide that the test is named after, all of whose blocks it must run."""
-    reader = Guide(request.node.name.removeprefix("test_").replace("_", "-"), tmp_path)
+    reader = Guide(request.node.originalname.removeprefix("test_").replace("_", "-"), tmp_path)
     failures = request.session.testsfailed
     yield reader
     reader.stop()
@@ -99,13 +99,56 @@ def test_replicate_a_database(guide, tmp_path):
         assert column(guide, "shop.orders", "total") == [11, 30, 40]
 
 
-def test_connect_an_engine(guide):
+@pytest.mark.parametrize("is_whole", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_connect_an_engine(guide, tmp_path, is_whole):
     guide.serve()
     guide.follow("Make a table")
     assert sorted(re.findall("Oslo|Lima", guide.follow("PyIceberg"))) == ["Lima", "Oslo"]
     rows = guide.follow("DuckDB", sql=lambda code: duckdb_connection().execute(code).fetchall())
     assert rows == str([("Oslo", 3), ("Lima", 5), ("Pune", 8)])
     assert guide.follow("A BI tool") == "[(3, 16)]\n"
+
+    trips = {"Oslo": 3, "Lima": 5, "Pune": 8}
+
+    def assert_adds(section, **trip):
+        """The engine prints every row, and the server has the one that it added."""
+        trips.update(trip)
+        printed = guide.follow(section)
+        assert re.findall(r"\b[A-Z][a-z]{3}\b", printed) == list(trips)
+        assert re.findall(r"\d+", printed) == [str(km) for km in trips.values()]
+        assert column(guide, "demo.trips", "km") == list(trips.values())
+
+    guide.env["PYTHONPATH"] = str(overlay.packages("data-frames"))
+    assert_adds("Polars", Kobe=13)
+    assert_adds("pandas", Graz=21)
+    if not is_whole:
+        guide.unread.clear()
+        return
+
+    packages = overlay.packages("other-engines")
+    install_extensions(tmp_path)
+    guide.places["/var/lib/lakegate"] = f"{tmp_path}/lakegate-data"
+    guide.env |= {
+        "PYTHONPATH": str(packages),
+        "PATH": f"{packages}/bin:{guide.env['PATH']}",
+        "HOME": str(tmp_path),
+        "DLT_DATA_DIR": f"{tmp_path}/dlt",
+        # These turn off the telemetry of Daft and dbt, and of dlt.
+        "DO_NOT_TRACK": "1",
+        "RUNTIME__DLTHUB_TELEMETRY": "false",
+    }
+    assert_adds("Daft", Cork=34)
+    assert_adds("ClickHouse", Bern=55)
+    guide.follow("dlt")
+    assert column(guide, "raw.cities", "country") == ["NO"]
+    guide.follow("dbt", yaml=(tmp_path / "profiles.yml").write_text)
+    assert column(guide, "marts.cities", "km") == list(trips.values())
+    load(guide, "demo.trips").append(pa.table({"city": ["Oslo"], "km": [100]}))
+    model = "{{ config(materialized='table') }} SELECT max(km) AS km FROM {{ ref('cities') }}"
+    (tmp_path / "models" / "longest.sql").write_text(model)
+    guide.run("dbt run")
+    assert column(guide, "marts.longest", "km") == [103]
+    assert column(guide, "marts.cities", "km") == [5, 8, 13, 21, 34, 55, 103]
 
 
 def test_move_from_another_catalog(guide, tmp_path):
