@@ -26,6 +26,7 @@ constexpr std::pair<std::string_view, std::string_view> kActions[] = {
     {"PUT /api/v1/tables/{table}/consumers/{name}", "move-consumer"},
     {"DELETE /api/v1/tables/{table}/consumers/{name}", "delete-consumer"},
     {"POST /api/v1/tables/{table}/import", "import"},
+    {"POST /api/v1/tables/{table}/take-over", "take-over"},
     {"POST /api/v1/tables/{table}/rollback", "rollback"},
     {"POST /api/v1/tables/{table}/tags", "tag"},
     {"POST /api/v1/tables/{table}/revert", "revert"},

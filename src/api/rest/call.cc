@@ -39,8 +39,8 @@ Result<Response> Serve(server::Lake& lake, const Request& request, const CallChe
   if (!replay) return handler(call);
   NoteUpdates(call, call.body);
   const auto purge = request.query.find("purgeRequested");
-  if (purge != request.query.end() && AsciiLower(purge->second) == "true")
-    request.audit.detail = "purge";
+  const bool purges = purge != request.query.end() && AsciiLower(purge->second) == "true";
+  if (purges) request.audit.detail = "purge";
   request.audit.is_stored = true;
   const std::string_view key = request.Header("idempotency-key");
   if (key.empty()) {
@@ -49,13 +49,13 @@ Result<Response> Serve(server::Lake& lake, const Request& request, const CallChe
   }
 
   Response response;
-  const bool ran = LG_TRY(lake.idempotency().RunOnce(request.caller->name(), key,
-                                                     request.method + request.path + text,
-                                                     [&](const state::Step& also) -> Status {
-                                                       call.also = WithAudit(call, also);
-                                                       response = LG_TRY(handler(call));
-                                                       return {};
-                                                     }));
+  const bool ran = LG_TRY(lake.idempotency().RunOnce(
+      request.caller->name(), key, request.method + request.path + (purges ? "?purge" : "") + text,
+      [&](const state::Step& also) -> Status {
+        call.also = WithAudit(call, also);
+        response = LG_TRY(handler(call));
+        return {};
+      }));
   if (ran) return response;
   Result<Response> replayed = replay(call);
   if (replayed) return replayed;

@@ -182,6 +182,14 @@ def test_streaming_writer_is_fenced_by_itself_only(table, marker, other_writer):
     assert ids(table) == [0, 1, 2]
 
 
+def test_an_engine_cannot_write_the_servers_summary_keys(table):
+    table.append(rows(1), snapshot_properties={"lakegate.same-rows": "true", "team": "a"})
+
+    summary = table.refresh().current_snapshot().summary.additional_properties
+    assert summary["team"] == "a"
+    assert "lakegate.same-rows" not in summary
+
+
 def test_summary_keys_can_be_ignored(table):
     set_property(table, "lakegate.commit.ignore-summary-keys", "team,trace-id")
     stale = twin(table)

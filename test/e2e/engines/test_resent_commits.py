@@ -109,6 +109,8 @@ def test_idempotency_key_replays_each_kind_of_change(server):
     assert server.request("DELETE", lake.path("u"), headers=key).status == 204
     lake.create(server.catalog(), name="u")
     assert server.request("DELETE", lake.path("u"), headers=key).status == 204
+    purge = lake.path("u") + "?purgeRequested=true"
+    assert server.request("DELETE", purge, headers=key).status == 422
     assert server.catalog().table_exists("db.u")
 
 
