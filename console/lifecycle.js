@@ -144,7 +144,7 @@ export function lifecycleTab(signal, name) {
         isDangerous,
         preview: () => preview(changed),
         // Not the snapshots, of which a busy table has more every time.
-        hasGrown: (fresh, shown) => exceeds(fresh.partitions, shown.partitions),
+        differs: (fresh, shown) => exceeds(fresh.partitions, shown.partitions),
         render,
         submit,
       });

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { ago, bytes, capital, count, plural, rowCount, time, words } from "./format.js";
 import { apiPath } from "./names.js";
 import { now } from "./pulse.js";
-import { droppedPartitions, exceeds, removalDialog } from "./removal.js";
+import { droppedPartitions, removalDialog } from "./removal.js";
 import {
   acting,
   badge,
@@ -69,25 +69,25 @@ function findings(plan) {
 async function offerTask(name, task, onChange) {
   const path = apiPath(name, `/maintenance/${task}`);
   const address = location.hash;
-  const preview = async () => (await post(path, { query: { "dry-run": true } })).result;
+  const preview = () => post(path, { query: { "dry-run": true } });
   const plan = await preview();
   if (location.hash !== address) return;
   const title = `${words(task)}: ${name}`;
   const verb = "Run now";
-  const submit = async () => {
-    follow(name, await post(path), onChange);
+  const start = async (query) => {
+    follow(name, await post(path, { query }), onChange);
     onChange();
   };
-  if (!DELETING_TASKS.includes(task)) return formDialog(title, findings(plan), { verb, submit });
+  if (!DELETING_TASKS.includes(task))
+    return formDialog(title, findings(plan.result), { verb, submit: () => start({}) });
   removalDialog(title, plan, {
     verb,
     isDangerous: true,
     preview,
-    // A busy table has more expired snapshots every time.
-    hasGrown: (fresh, shown) =>
-      task === "expire-snapshots" ? exceeds({ refs: fresh.refs }, shown) : exceeds(fresh, shown),
-    render: findings,
-    submit,
+    differs: (fresh, shown) => fresh.fingerprint !== shown.fingerprint,
+    render: ({ result }) => findings(result),
+    // The job compares again as it commits.
+    submit: ({ fingerprint }) => start({ "if-fingerprint": fingerprint }),
   });
 }
 

@@ -1,4 +1,4 @@
-// Shows what a removal will take, and asks again if that has grown by the time it is confirmed.
+// Shows what a removal will take, and asks again if that has changed by the time it is confirmed.
 
 import { fill, h } from "./dom.js";
 import { count, time } from "./format.js";
@@ -30,20 +30,20 @@ export const exceeds = (fresh, shown) =>
     return typeof value === "number" && value > (shown?.[key] ?? 0);
   });
 
-/** A formDialog that shows `render(shown)`, and submits only if a new `preview()` has not grown. */
-export function removalDialog(title, shown, { preview, hasGrown, render, submit, ...options }) {
+/** A formDialog that shows `render(shown)`, and submits only if a new `preview()` does not differ. */
+export function removalDialog(title, shown, { preview, differs, render, submit, ...options }) {
   const content = h(".stack", render(shown));
   const element = formDialog(title, content, {
     ...options,
     submit: async () => {
       const fresh = await preview();
       if (!element.open) throw new Error("The dialog was closed, so nothing was done.");
-      if (!hasGrown(fresh, shown)) return submit();
+      if (!differs(fresh, shown)) return submit();
       shown = fresh;
       fill(content, render(shown));
       element.querySelector("footer button:last-child").className = "danger";
       throw new Error(
-        "More would go than was shown, so nothing was done. Check the new figures, and confirm again.",
+        "What would go has changed, so nothing was done. Check the new figures, and confirm again.",
       );
     },
   });

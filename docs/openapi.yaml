@@ -624,7 +624,10 @@ paths:
         - {name: lakegate.snapshots.max, in: query, schema: {type: string}}
       responses:
         "200":
-          description: What would go. Staged rows are published first, and nothing is removed.
+          description: >
+            What would go. Staged rows are published first, and nothing is removed. Of partitions, `names` has at most 50, and
+            `cut-off` is the end of the newest. `automatic` is false if the table's maintenance is off, and `needs-worker` is true
+            if this node runs with `--maintenance off`.
           content:
             application/json:
               schema:
@@ -1713,9 +1716,9 @@ components:
               bytes: {type: integer}
         partition-count: {type: integer}
         median-partition-bytes: {type: integer}
-        partitions-truncated: {type: boolean}
+        partitions-truncated: {type: boolean, description: "Whether partitions beyond 200,000 were left out."}
         partitions:
-          description: The largest.
+          description: The 50 largest.
           type: array
           items:
             type: object

@@ -49,7 +49,8 @@ Status SetParameter(Request& request, std::string_view name, const std::string& 
   if (name == "retain-last" && request.retain_last.value_or(0) < 1) {
     return Invalid("'{}' is not a whole number of at least 1", Excerpt(text));
   }
-  if (request.task == Task::kRemoveOrphans && request.older_than_ms < kMinOrphanAgeMs) {
+  if (name == "older-than" && request.task == Task::kRemoveOrphans &&
+      request.older_than_ms < kMinOrphanAgeMs) {
     return Invalid("it must be at least {}, since a younger file may belong to a write under way",
                    FormatDuration(kMinOrphanAgeMs));
   }

@@ -6,7 +6,7 @@
 namespace lakegate::server {
 
 // The sizes of a table's data files, and its largest partitions. Publishes nothing.
-// docs/reference/console.md has the reply.
+// docs/openapi.yaml has the reply.
 Result<Json> DescribeLayout(Lake& lake, const catalog::TableName& name);
 
 }  // namespace lakegate::server
