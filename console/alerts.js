@@ -2,28 +2,17 @@
 
 import { h, icon } from "./dom.js";
 import { duration } from "./format.js";
-import { pageOf, shell } from "./names.js";
+import { pageOf } from "./names.js";
 import { now } from "./pulse.js";
-import { badge, toneOf } from "./widgets.js";
+import { badge, toneOf, withCode } from "./widgets.js";
 
 const SHOWN_AT_FIRST = 4;
 
-/** A rule's remedy, with the names of this alert in its commands. */
-function remedy({ action, cause, table, source }) {
-  const names = { TABLE: table, NAME: source, TASK: cause.match(/^(\S+) has failed /)?.[1] };
-  const named = (word) => (names[word] ? shell(names[word]) : word);
-  return action
-    .split("`")
-    .map((part, index) =>
-      index % 2 ? h("code", part.replace(/\b(TABLE|NAME|TASK)\b/g, named)) : part,
-    );
-}
-
 function alertItem(alert, pageTable) {
-  const { name, table, source, severity } = alert;
+  const { name, table, source, node, severity } = alert;
   return h(
     "li.alert",
-    { class: toneOf(severity), "data-key": JSON.stringify([name, table, source]) },
+    { class: toneOf(severity), "data-key": JSON.stringify([name, table, source, node]) },
     icon("alert"),
     h(
       "",
@@ -33,8 +22,8 @@ function alertItem(alert, pageTable) {
         table && table !== pageTable && h("a", { href: pageOf(table) }, table),
         source && h("a", { href: "#/sources" }, `source ${source}`),
       ),
-      h("p", alert.cause),
-      alert.action && h("p.action", h("b", "What to do: "), remedy(alert)),
+      h("p", alert.cause, node && h("span.why", `on ${node}`)),
+      alert.action && h("p.action", h("b", "What to do: "), withCode(alert.action)),
     ),
     h(".when", badge(severity), `for ${duration(Math.max(1000, now() - alert["since-ms"]))}`),
   );

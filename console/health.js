@@ -17,7 +17,7 @@ import {
   words,
 } from "./format.js";
 import { apiPath, pageOf } from "./names.js";
-import { isMostlyRefused, MOSTLY_REFUSED, pulse, sourceAlertsOf } from "./pulse.js";
+import { countedOn, silentNodes } from "./nodes.js";
 import {
   acting,
   badge,
@@ -39,7 +39,6 @@ const DESCRIBE_MS = 6000;
 const CONFLICTS_AT_FIRST = 5;
 
 function summary(name, table, activity) {
-  const row = pulse.overview?.tables.find((each) => each.name === name);
   // From the same reply as the rows, so that a publish moves rows from one figure to the other.
   const backlog = table.staged.rows;
   const { rebased, refused, direct } = activity.commits;
@@ -51,13 +50,17 @@ function summary(name, table, activity) {
       bytes(table["size-bytes"]),
       h("a", { href: pageOf(name, "files") }, plural(table["data-files"], "data file")),
     ],
-    ["Rows in", `${compact(row?.["rows-per-second"])}/s`, `${compact(activity.rows)} since start`],
+    [
+      "Rows in",
+      `${compact(activity["rows-per-second"])}/s`,
+      `${compact(activity.rows)} since start`,
+    ],
     [
       "Backlog",
       count(backlog),
       backlog === 0
         ? "none waiting"
-        : row?.["freshness-ms"] > 0 && `oldest ${duration(row["freshness-ms"])}`,
+        : activity["freshness-ms"] > 0 && `oldest ${duration(activity["freshness-ms"])}`,
     ],
     [
       "Engine commits",
@@ -96,7 +99,8 @@ function conflictItem({ reason, writer, principal, "time-ms": at, "request-id": 
   );
 }
 
-function conflicts({ conflicts: all, "time-ms": now }) {
+function conflicts(activity) {
+  const { conflicts: all, "time-ms": now } = activity;
   const list = (items) =>
     h(
       ".events",
@@ -106,20 +110,22 @@ function conflicts({ conflicts: all, "time-ms": now }) {
   return card(
     "Recent conflicts",
     all.length === 0
-      ? quiet("No commit has been refused since this node started.")
+      ? quiet("No commit has been refused.")
       : [
           list(all.slice(0, CONFLICTS_AT_FIRST)),
           more.length > 0 && h("details", h("summary", `${more.length} earlier`), list(more)),
         ],
+    countedOn(activity),
   );
 }
 
-function writers({ writers: all, "time-ms": now }) {
+function writers(activity) {
+  const { writers: all, "time-ms": now } = activity;
   const key = (writer) => JSON.stringify([writer.kind, writer.name, writer.principal]);
   return card(
     "Writers",
     all.length === 0
-      ? quiet("Nothing has written since this node started.")
+      ? quiet("Nothing has written.")
       : grid(
           "Writers",
           [
@@ -145,7 +151,7 @@ function writers({ writers: all, "time-ms": now }) {
           all.toSorted((a, b) => key(a).localeCompare(key(b))),
           key,
         ),
-    "On this node, since it started",
+    countedOn(activity),
   );
 }
 
@@ -212,12 +218,21 @@ function setAside(name, batches) {
   );
 }
 
+/** A source's error counts before it has raised an alert, which only some callers may see. */
+function troubleWithoutAlert({ trouble, status, alerts, "failing-source": source }) {
+  const isTold = alerts.some((alert) => (source ? alert.source : alert.title === trouble));
+  if (!trouble || isTold) return null;
+  if (!source) return notice(status, `${trouble}.`);
+  const link = h("a", { href: "#/sources" }, source.name);
+  return notice("warning", "It does not follow its source ", link, ": ", withCode(source.error));
+}
+
 export function healthTab(signal, name) {
   let table = null;
   let failure = null;
   let describedAt = -Infinity;
   const load = async () => {
-    const activity = await get(apiPath(name, "/activity"), { signal });
+    const activity = await get(apiPath(name, "/activity"), { query: { cluster: true }, signal });
     if (performance.now() - describedAt > DESCRIBE_MS) {
       // With storage down this fails, just when the alerts matter most.
       await get(apiPath(name), { signal }).then(
@@ -229,9 +244,9 @@ export function healthTab(signal, name) {
     return activity;
   };
   return live(signal, REFRESH_MS, load, (activity) => [
-    alertList([...activity.alerts, ...sourceAlertsOf(name)], name),
-    isMostlyRefused(activity) &&
-      notice("warning", `${MOSTLY_REFUSED} since this node started. The reasons are below.`),
+    silentNodes(activity),
+    alertList(activity.alerts, name),
+    troubleWithoutAlert(activity),
     failure && notice("critical", `The table cannot be read: ${failure.message}`),
     table && [
       table.warnings.map((warning) => notice("warning", withCode(capital(warning)))),

@@ -1,19 +1,20 @@
 // Finds a table by typing part of its name.
 
 import { h, patch } from "./dom.js";
+import { count } from "./format.js";
 import { pageOf } from "./names.js";
-import { onPulse, tableFinder } from "./pulse.js";
+import { tableSearch } from "./table_search.js";
 import { dialog, input, quiet, toneOf } from "./widgets.js";
 
 const MAX_MATCHES = 12;
 
 export function openJump() {
   const open = new AbortController();
-  const find = tableFinder(open.signal, () => draw());
+  const search = tableSearch(open.signal, MAX_MATCHES, () => draw());
   const list = h(".matches", { id: "matches", role: "listbox", "aria-label": "Tables" });
+  const more = h("small");
   let matches = [];
   let chosen = 0;
-  let isSearching = false;
   // Enter was pressed before the matches came.
   let wantsFirst = false;
 
@@ -22,21 +23,9 @@ export function openJump() {
     location.hash = pageOf(table.name);
   };
   const draw = () => {
-    const text = box.value.trim();
-    const { tables, isLoading, error } = find(text);
+    const { page, isLoading, error } = search;
     const held = chosen > 0 && matches[chosen]?.name;
-    // The whole name, then the name without its namespace, then by name, which holds still.
-    const rank = ({ name }) =>
-      [
-        name === text,
-        name.toLowerCase() === text.toLowerCase(),
-        name.endsWith(`.${text}`),
-        true,
-      ].indexOf(true);
-    matches = tables
-      .toSorted((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name))
-      .slice(0, MAX_MATCHES);
-    isSearching = isLoading;
+    matches = page?.tables ?? [];
     if (wantsFirst && !isLoading && matches.length > 0) return go(matches[0]);
     wantsFirst &&= isLoading;
     if (held)
@@ -44,12 +33,13 @@ export function openJump() {
         0,
         matches.findIndex(({ name }) => name === held),
       );
+    list.ariaBusy = isLoading;
     chosen = matches.length ? (chosen + matches.length) % matches.length : 0;
     box.setAttribute("aria-activedescendant", `match-${chosen}`);
     patch(
       list,
       matches.length === 0
-        ? quiet(error?.message ?? (isLoading ? "Searching…" : "No table matches."))
+        ? quiet(isLoading ? "Searching…" : (error?.message ?? "No table matches."))
         : matches.map((table, index) =>
             h(
               "",
@@ -64,6 +54,14 @@ export function openJump() {
             ),
           ),
     );
+    const others = page ? page.count - matches.length : 0;
+    patch(more, others > 0 && `And ${count(others)} more. Type more of the name.`);
+  };
+  const ask = () => {
+    chosen = 0;
+    wantsFirst = false;
+    search.show({ match: box.value.trim() });
+    draw();
   };
   const box = input({
     role: "combobox",
@@ -71,22 +69,18 @@ export function openJump() {
     "aria-label": "Table",
     "aria-controls": "matches",
     "aria-expanded": "true",
-    oninput: () => {
-      chosen = 0;
-      wantsFirst = false;
-      draw();
-    },
+    oninput: ask,
     onkeydown: (event) => {
       if (!["Enter", "ArrowDown", "ArrowUp"].includes(event.key)) return;
       event.preventDefault();
-      wantsFirst = event.key === "Enter" && isSearching && chosen === 0;
+      wantsFirst = event.key === "Enter" && search.isLoading && chosen === 0;
       if (event.key === "Enter") return !wantsFirst && matches[chosen] && go(matches[chosen]);
       chosen += event.key === "ArrowDown" ? 1 : -1;
       draw();
     },
   });
-  const element = dialog("Find a table", box, list);
+  const element = dialog("Find a table", box, list, more);
   element.classList.add("finder");
   element.addEventListener("close", () => open.abort());
-  onPulse(open.signal, draw);
+  ask();
 }

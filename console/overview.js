@@ -4,13 +4,18 @@ import { alertList } from "./alerts.js";
 import { may } from "./api.js";
 import { timeChart } from "./charts.js";
 import { h, patch } from "./dom.js";
-import { bytes, clock, compact, duration, plural } from "./format.js";
-import { isBlind, onPulse, pulse, tableCount } from "./pulse.js";
+import { bytes, clock, compact, count, duration, plural } from "./format.js";
+import { silentNodes } from "./nodes.js";
+import { isBlind, now, onPulse, pulse } from "./pulse.js";
+import { tableSearch } from "./table_search.js";
 import { firstSteps, tableGrid } from "./tables.js";
 import { uploadButton } from "./upload.js";
 import { card, choice, heading, loading, problem } from "./widgets.js";
 
 const MAX_TABLES = 10;
+// The server lists no more in an overview.
+const MAX_LISTED = 200;
+const SEARCH_MS = 30e3;
 const SPANS = [
   [60e3, "1 min"],
   [300e3, "5 min"],
@@ -39,6 +44,7 @@ const TILES = [
   {
     title: "Acknowledgement p99",
     alert: "LakegateSlowAcknowledgements",
+    hint: "In a cluster, that of the slowest node",
     format: duration,
     floor: 10,
     isLevel: true,
@@ -153,20 +159,29 @@ function tile(signal, { title, hint, alert, unit, format, series, isLevel, floor
   return element;
 }
 
-function verdict(overview) {
-  const { alerts, tables } = overview;
+/** `total` is the number of tables, if that is known yet. */
+function verdict({ alerts, tables, nodes }, total) {
   if (isBlind()) return [h("i.dot.critical"), "The state database cannot be read"];
-  const troubled = tables.filter((table) => table.status !== "ok").length;
-  if (alerts.length === 0) {
-    return troubled > 0
-      ? [h("i.dot.warning"), `${plural(troubled, "table")} in trouble`]
-      : [h("i.dot.ok"), `No active alerts · ${tableCount(overview)}`];
-  }
-  return [
-    h("i.dot", { class: alerts[0].severity }),
-    plural(alerts.length, "active alert"),
-    troubled > 0 && ` · ${plural(troubled, "table")} in trouble`,
+  const troubled = tables.filter((table) => table.trouble).length;
+  const silent = nodes.filter((node) => node.error).length;
+  const tone = alerts[0]?.severity ?? (troubled > 0 || silent > 0 ? "warning" : "ok");
+  const parts = [
+    alerts.length > 0 ? plural(alerts.length, "active alert") : !troubled && "No active alerts",
+    troubled > 0
+      ? `${count(troubled)}${troubled === MAX_LISTED ? " or more" : ""} ${troubled === 1 ? "table" : "tables"} in trouble`
+      : total != null && plural(total, "table"),
+    nodes.length > 0 && `${silent > 0 ? `${nodes.length - silent} of ` : ""}${nodes.length} nodes`,
   ];
+  return [h("i.dot", { class: tone }), parts.filter(Boolean).join(" · ")];
+}
+
+/** By trouble, then load, then name: unlike the time of the last write, that holds still. */
+function steadily(tables) {
+  const rank = (table) => ["critical", "warning", "ok"].indexOf(table.status);
+  const isIdle = (table) => !(now() - table["last-write-ms"] < 60e3);
+  return tables.toSorted(
+    (a, b) => rank(a) - rank(b) || isIdle(a) - isIdle(b) || a.name.localeCompare(b.name),
+  );
 }
 
 export function overviewPage(signal) {
@@ -175,24 +190,40 @@ export function overviewPage(signal) {
   const bottom = h(".stack");
   const tiles = TILES.map((definition) => tile(signal, definition));
   const charts = h(".tiles", tiles);
+  // Among very many tables the overview neither counts them nor has all idle ones.
+  const search = tableSearch(signal, MAX_TABLES, () => draw(), SEARCH_MS);
 
   const draw = () => {
     const { overview, error } = pulse;
     charts.hidden = !overview || !may("read");
     if (!overview) return patch(top, error ? h(".card", problem(error, pulse.refresh)) : loading());
-    const { history, tables } = overview;
+    const { history } = overview;
+    const isPartial = overview["table-count"] == null && !isBlind();
+    if (isPartial && !search.refresh) search.show({});
+    const found = isPartial ? search.page : null;
+    const listed = new Set(overview.tables.map((table) => table.name));
+    const tables = [
+      ...overview.tables,
+      ...(found?.tables ?? []).filter(({ name }) => !listed.has(name)),
+    ];
+    const total = overview["table-count"] ?? found?.count;
     const to = history["time-ms"].at(-1) ?? overview["time-ms"];
     // A young server fills the width with what it has.
     const from = Math.max(to - spanMs, Math.min(history["time-ms"][0] ?? to, to - SPANS[0][0]));
     for (const element of tiles) element.show(overview, from, to);
-    patch(status, error ? [h("i.dot"), "Not connected"] : verdict(overview));
-    patch(top, alertList(overview.alerts), tables.length === 0 && h(".card", firstSteps()));
+    patch(status, error ? [h("i.dot"), "Not connected"] : verdict(overview, total));
+    patch(
+      top,
+      silentNodes(overview),
+      alertList(overview.alerts),
+      (total === 0 || isBlind()) && h(".card", firstSteps()),
+    );
     patch(
       bottom,
       tables.length > 0 &&
         card(
           "Tables",
-          tableGrid(tables.toSorted((a, b) => !a.trouble - !b.trouble).slice(0, MAX_TABLES)),
+          tableGrid(steadily(tables.slice(0, MAX_TABLES))),
           h("a", { href: "#/tables" }, "All tables"),
         ),
     );

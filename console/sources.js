@@ -1,8 +1,9 @@
 // The sources: their state and lag, and adding, pausing and removing them.
 
 import { get, may, post, remove } from "./api.js";
+import { databaseParts, openAddDatabase } from "./database_source.js";
 import { h, icon } from "./dom.js";
-import { count, NONE, plural } from "./format.js";
+import { capital, count, NONE, plural } from "./format.js";
 import { pageOf, tidy } from "./names.js";
 import {
   acting,
@@ -29,15 +30,6 @@ const MAX_PARTS = 100;
 
 const withoutBlanks = (object) =>
   Object.fromEntries(Object.entries(object).filter(([, value]) => value));
-
-/** The Kafka client reads as much of a port as it can, and would dial another one. */
-function checkBrokers(text) {
-  for (const broker of text.split(/[\s,]+/).filter(Boolean)) {
-    const port = broker.replace(/^\w+:\/\//, "").match(/^(?:\[.*\]|[^:]*):([^:]*)$/)?.[1];
-    if (port != null && !(/^\d+$/.test(port) && port > 0 && port < 65536))
-      throw new Error(`The broker ${broker} needs a port from 1 to 65535.`);
-  }
-}
 
 function openAdd(onAdded) {
   const secret = () => input({ type: "password", autocomplete: "new-password" });
@@ -94,7 +86,6 @@ function openAdd(onAdded) {
   format.onchange();
 
   const submit = async () => {
-    checkBrokers(brokers.value);
     const body = {
       name: name.value.trim(),
       table: tidy(table.value),
@@ -172,46 +163,13 @@ function controls({ name, state, origin, database }, refresh) {
   );
 }
 
-function databaseParts(source) {
-  const { tables } = source;
-  const troubled = tables
-    .toSorted((a, b) => (a.state === "streaming") - (b.state === "streaming"))
-    .slice(0, MAX_PARTS);
-  return [
-    figures([
-      ["Lag", count(source["lag-ms"]), "milliseconds behind the database"],
-      ["Rows", count(source.rows), "since its node started"],
-    ]),
-    tables.length > 0 &&
-      h(
-        "details",
-        h("summary", plural(tables.length, "table")),
-        grid(
-          "Tables",
-          [
-            ["Source table", (table) => table["source-table"]],
-            ["Table", ({ table }) => h("a", { href: pageOf(table) }, table)],
-            ["State", (table) => table.state],
-            ["Reason", (table) => table.reason ?? NONE],
-          ],
-          troubled,
-        ),
-      ),
-  ];
-}
-
 function kafkaParts(source) {
   const { partitions, table } = source;
   const behind = partitions.toSorted((a, b) => Number(b.lag) - Number(a.lag)).slice(0, MAX_PARTS);
-  const isIdle = source.state === "running" && !source.error && partitions.length === 0;
   return [
-    isIdle &&
-      h(
-        ".padded",
-        notice("warning", "It has found no partition to read yet. Check its topics and brokers."),
-      ),
+    source.notice && h(".padded", notice("warning", capital(source.notice))),
     figures([
-      ["Lag", count(isIdle ? null : source.lag), "records not yet accepted"],
+      ["Lag", count(partitions.length > 0 ? source.lag : null), "records not yet accepted"],
       ["Rows", count(source.rows), "since this node started"],
       [
         "Dead letters",
@@ -240,7 +198,7 @@ function kafkaParts(source) {
   ];
 }
 
-function sourceCard(source, refresh) {
+function sourceCard(source, refresh, signal) {
   const { name, table } = source;
   return h(
     "section.card.source",
@@ -268,8 +226,11 @@ function sourceCard(source, refresh) {
       may("admin") && controls(source, refresh),
     ),
     source.error &&
-      h(".padded", notice(source.state === "stopped" ? "critical" : "warning", source.error)),
-    source.database ? databaseParts(source) : kafkaParts(source),
+      h(
+        ".padded",
+        notice(source.state === "stopped" ? "critical" : "warning", withCode(source.error)),
+      ),
+    source.database ? databaseParts(source, refresh, signal) : kafkaParts(source),
   );
 }
 
@@ -285,19 +246,17 @@ export function sourcesPage(signal) {
             empty(
               "stream",
               "No sources yet",
-              "A source reads Kafka topics into a table, exactly once. lakegate sources add also replicates a database.",
+              "A source reads Kafka topics into a table, exactly once, or keeps tables equal to those of PostgreSQL or MySQL.",
             ),
           )
-        : sources.map((source) => sourceCard(source, list.refresh)),
+        : sources.map((source) => sourceCard(source, list.refresh, signal)),
   );
-  const add =
-    may("admin") &&
-    h(
-      "button.primary",
-      { onclick: () => openAdd(list.refresh) },
-      icon("plus"),
-      "Add a Kafka source",
-    );
+  const adder = (open, label) =>
+    h("button", { onclick: () => open(list.refresh) }, icon("plus"), label);
+  const add = may("admin") && [
+    adder(openAdd, "Add a Kafka source"),
+    adder(openAddDatabase, "Add a database"),
+  ];
   return [
     heading("Sources", "Kafka topics and databases that the server reads by itself.", add),
     list,

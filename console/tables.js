@@ -3,9 +3,11 @@
 import { may, session } from "./api.js";
 import { ingestSnippet } from "./connect.js";
 import { h, patch } from "./dom.js";
-import { ago, compact, count, duration } from "./format.js";
+import { ago, compact, count, duration, plural } from "./format.js";
 import { pageOf } from "./names.js";
-import { isBlind, now, onPulse, pulse, tableCount, tableFinder } from "./pulse.js";
+import { countedOn, silentNodes } from "./nodes.js";
+import { isBlind, now } from "./pulse.js";
+import { tableSearch } from "./table_search.js";
 import { uploadButton } from "./upload.js";
 import {
   badge,
@@ -15,10 +17,12 @@ import {
   heading,
   input,
   loading,
+  notice,
   problem,
-  quiet,
   unlessZero,
 } from "./widgets.js";
+
+const PAGE_TABLES = 100;
 
 export const healthBadge = (status) => badge(status, status === "ok" ? "Healthy" : undefined);
 
@@ -27,12 +31,6 @@ export function tableGrid(tables) {
     healthBadge(table.status),
     table.trouble && h("span.why", table.trouble),
   ];
-  // Trouble, then load, then name: unlike the time of the last write, that holds still.
-  const rank = (table) => ["critical", "warning", "ok"].indexOf(table.status);
-  const isIdle = (table) => !(now() - table["last-write-ms"] < 60e3);
-  const sorted = tables.toSorted(
-    (a, b) => rank(a) - rank(b) || isIdle(a) - isIdle(b) || a.name.localeCompare(b.name),
-  );
   return grid(
     "Tables",
     [
@@ -53,7 +51,7 @@ export function tableGrid(tables) {
       ["Dead letters", (table) => unlessZero(table["dead-letters"], count, "bad"), "number"],
       ["Last write", (table) => ago(table["last-write-ms"], now()), "number muted"],
     ],
-    sorted,
+    tables,
     (table) => table.name,
   );
 }
@@ -82,35 +80,63 @@ export function firstSteps() {
 
 export function tablesPage(signal, { query }) {
   const total = h("span");
+  const warnings = h(".stack");
   const list = h(".card");
-  const find = tableFinder(signal, () => draw());
+  const search = tableSearch(signal, PAGE_TABLES, () => draw());
+  // Where each page up to the current one begins.
+  let starts = [null];
+  const show = (wanted) => {
+    starts = wanted;
+    search.show({ match: filter.value.trim(), after: starts.at(-1) });
+    draw();
+  };
   const filter = input({
     type: "search",
     placeholder: "Filter by name",
     "aria-label": "Filter by name",
     value: query.get("match"),
     oninput: () => {
-      const search = filter.value && `?${new URLSearchParams({ match: filter.value })}`;
-      history.replaceState(null, "", `#/tables${search}`);
-      draw();
+      const match = filter.value && `?${new URLSearchParams({ match: filter.value })}`;
+      history.replaceState(null, "", `#/tables${match}`);
+      show([null]);
     },
   });
-  const draw = () => {
-    if (!pulse.overview)
-      return patch(list, pulse.error ? problem(pulse.error, pulse.refresh) : loading());
-    patch(total, `${tableCount(pulse.overview)}. Counts are this node's, since it started.`);
-    if (isBlind() || pulse.overview["table-count"] === 0) return patch(list, firstSteps());
-    const { tables, count: matches, isLoading, error } = find(filter.value.trim());
-    if (error) return patch(list, problem(error));
-    patch(
-      list,
-      tables.length > 0 && tableGrid(tables),
-      isLoading ? loading() : matches === 0 && empty("search", "No table matches"),
-      matches == null && quiet("Filter to find others."),
-      matches > tables.length &&
-        quiet(`Filter to see the other ${count(matches - tables.length)}.`),
+  const pager = ({ tables, skipped, count: matches, next }) => {
+    const turn = (label, isPossible, wanted) =>
+      h(
+        "button",
+        { disabled: !isPossible, onclick: () => search.isLoading || show(wanted) },
+        label,
+      );
+    return h(
+      "header.table-pager",
+      h("span", `${count(skipped + 1)}–${count(skipped + tables.length)} of ${count(matches)}`),
+      turn("Previous", starts.length > 1, starts.slice(0, -1)),
+      turn("Next", next, [...starts, next]),
     );
   };
-  onPulse(signal, draw);
-  return [heading("Tables", total, filter, uploadButton()), list];
+  const draw = () => {
+    const { page, error, isLoading } = search;
+    list.ariaBusy = isLoading;
+    patch(
+      warnings,
+      page && error && notice("warning", `This may be out of date. ${error.message}`),
+      page && silentNodes(page),
+    );
+    warnings.hidden = !warnings.hasChildNodes();
+    if (isLoading && !page?.tables.length) return patch(list, loading());
+    if (!page) return patch(list, problem(error, search.refresh));
+    // The tables of this page have gone.
+    if (page.tables.length === 0 && starts.length > 1) return show(starts.slice(0, -1));
+    const isFiltered = filter.value.trim() !== "";
+    if (!isLoading) {
+      const found = plural(page.count, isFiltered ? "matching table" : "table");
+      patch(total, `${found} · ${countedOn(page)}`);
+    }
+    if (page.count === 0)
+      return patch(list, isFiltered ? empty("search", "No table matches") : firstSteps());
+    patch(list, page.count > page.tables.length && pager(page), tableGrid(page.tables));
+  };
+  show(starts);
+  return [heading("Tables", total, filter, uploadButton()), warnings, list];
 }

@@ -157,13 +157,15 @@ export const choice = (label, options, chosen, onChoose) =>
 
 /**
  * An element that shows `render(await load())`, again every `intervalMs` if that is not 0. When a
- * refresh fails, the last content stays under a warning. `element.refresh()` loads at once.
+ * refresh fails, the last content stays under a warning. `element.refresh()` loads at once,
+ * and `element.redraw()` renders the last content again.
  */
 export function live(signal, intervalMs, load, render) {
   const element = h(".stack", loading());
   let last;
   // The server audits each refusal, so one is enough.
   let isForbidden = false;
+  element.redraw = () => last && patch(element, render(...last));
   element.refresh = poll(signal, intervalMs, async () => {
     if (isForbidden) return;
     try {

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import statistics
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -29,6 +30,7 @@ IDLE_S = 20
 IDLE_TARGET_PERCENT = 2
 IDLE_TARGET_MIB = 512
 ROW_RATIO_TARGET = 2
+CONSOLE_REQUESTS = 11
 ROUTE = "/v1/namespaces/db/tables"
 SCHEMA = {"type": "struct", "fields": [{"id": 1, "name": "n", "type": "long", "required": False}]}
 
@@ -105,6 +107,22 @@ def stream(server: Server, count: int, idle: float) -> tuple[float, float]:
     return used / (rows - first_measured), oldest_s
 
 
+def time_console(server: Server, name: str) -> None:
+    """Shows the median time of each request by which the console lists and finds tables."""
+    after = server.call("GET", "/api/v1/tables")["next"]
+    for label, path, query in [
+        ("Overview", "/api/v1/overview", {"since": int(1000 * time.time())}),
+        ("A page of all tables", "/api/v1/tables", {"after": after}),
+        ("A search that finds one table", "/api/v1/tables", {"match": name}),
+    ]:
+        times_ms = []
+        for _ in range(CONSOLE_REQUESTS):
+            began = time.perf_counter()
+            assert server.request("GET", path, query=query).ok()["tables"]
+            times_ms.append(1000 * (time.perf_counter() - began))
+        show(label, f"{statistics.median(times_ms):.0f} ms")
+
+
 def run(tenth: bool) -> None:
     tables, streaming = (TABLES // 10, STREAMING // 10) if tenth else (TABLES, STREAMING)
     print(f"{tables:,} tables, of which {streaming:,} are aged and get a row every {ROW_EVERY_S} s")
@@ -124,6 +142,7 @@ def run(tenth: bool) -> None:
             show("Idle", f"{100 * idle:.1f}% of a core", f"{target}%", 100 * idle < target)
             mib = psutil.Process(server.pid).memory_info().rss / 2**20
             show("Idle memory", f"{mib:.0f} MiB", f"{IDLE_TARGET_MIB} MiB", mib < IDLE_TARGET_MIB)
+            time_console(server, f"db.idle{tables - streaming - 1}")
             row_s, oldest_s = stream(server, streaming, idle)
     ratio = row_s / peer_s
     figure = f"{1000 * row_s:.1f} ms, {ratio:.2f}x of {1000 * peer_s:.1f}"

@@ -195,3 +195,13 @@ groups:
             `lakegate describe TABLE` has the counts. Look at `lakegate dead-letters TABLE`, at the
             column _rescued and at the senders' errors, then mend the senders or run
             `lakegate maintain TABLE retype`.
+
+      - alert: LakegateCommitsRefused
+        expr: max by (job, table) (lakegate_table_mostly_refused) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Most engine commits are refused
+          description: '{{ $labels.table }} has refused more recent commits than have landed'
+          action: >-
+            The table's activity has the reasons and the writers. Let fewer of them change the same
+            rows at once, or send their rows to the gateway.

@@ -220,3 +220,14 @@ tests:
         eval_time: 0m
         exp_samples:
           - {labels: '{alertname="LakegateRowsDoNotFit", table="db.bad"}', value: 1}
+
+  - name: LakegateCommitsRefused
+    interval: 30s
+    input_series:
+      - {series: 'lakegate_table_mostly_refused{job="lakegate", instance="a", table="db.bad"}', values: 1x40}
+      - {series: 'lakegate_table_mostly_refused{job="lakegate", instance="a", table="db.good"}', values: 0x40}
+    promql_expr_test:
+      - expr: sum without (alertstate, severity, job) (ALERTS{alertstate="firing"})
+        eval_time: 0m
+        exp_samples:
+          - {labels: '{alertname="LakegateCommitsRefused", table="db.bad"}', value: 1}

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/log_context.h"
+#include "base/metrics_publishing.h"
 #include "base/metrics_report.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -25,6 +26,8 @@ constexpr size_t kMaxReasonBytes = 1000;
 constexpr int64_t kMinBodiesToJudge = 5;
 constexpr int64_t kMisfitWindowMs = 10 * kMinuteMs;
 constexpr double kMuchMisfit = 0.1;
+constexpr int64_t kMinRefusalsToJudge = 3;
+constexpr int64_t kCommitHalfLifeMs = 5 * kMinuteMs;
 
 const prometheus::Histogram::BucketBoundaries& Bounds() {
   static const std::vector<double> bounds(kBucketSeconds.begin(), kBucketSeconds.end());
@@ -51,6 +54,24 @@ struct Table {
   int64_t window_ms = 0;
   int64_t bodies = 0;
   double misfit_shares = 0;
+  // Engines' recent commits. The counts were last halved at `halved_ms`.
+  int64_t halved_ms = 0;
+  int64_t landed = 0;
+  int64_t refused = 0;
+
+  // Old commits fade, so that neither a good nor a bad past hides how commits fare now.
+  void NoteOutcome(bool is_refused) {
+    const int64_t halvings =
+        std::min<int64_t>((totals.last_ms - halved_ms) / kCommitHalfLifeMs, 62);
+    if (halvings > 0) {
+      landed >>= halvings;
+      refused >>= halvings;
+      halved_ms = totals.last_ms;
+    }
+    ++(is_refused ? refused : landed);
+    const bool is_most = refused >= kMinRefusalsToJudge && refused > landed;
+    totals.mostly_refused_ms = is_most ? totals.last_ms : 0;
+  }
 
   void NoteMisfits(double share) {
     if (totals.last_ms - window_ms > kMisfitWindowMs)
@@ -183,6 +204,7 @@ void NoteCommit(int64_t table_id, CommitOutcome outcome, std::string_view reason
   Writer& writer = table.WriterOf("engine", request.client, request.principal);
   for (Counts* counts : {&store.counts, &table.totals.counts, &writer.counts})
     ++counts->commits[std::to_underlying(outcome)];
+  if (outcome != CommitOutcome::kFailed) table.NoteOutcome(outcome == CommitOutcome::kRefused);
   if (outcome != CommitOutcome::kRefused) return;
   table.conflicts.emplace_front(writer.last_ms, Printable(writer.name), request.principal,
                                 request.id, Excerpt(reason, kMaxReasonBytes));
@@ -201,6 +223,15 @@ void NoteStaleLoad(int64_t table_id) {
   const std::lock_guard lock(store.mutex);
   TableCounts& table = store.Touch(table_id).totals;
   table.stale_load_ms = table.last_ms;
+}
+
+void NotePublishing(int64_t table_id, std::string_view error) {
+  Store& store = TheStore();
+  const std::lock_guard lock(store.mutex);
+  const auto found = store.tables.find(table_id);
+  if (found == store.tables.end() && error.empty()) return;
+  Table& table = found == store.tables.end() ? store.Touch(table_id) : found->second;
+  table.totals.publish_error = Excerpt(error, kMaxReasonBytes);
 }
 
 void NoteRequest(std::string_view route, int status, Instant started) {

@@ -52,8 +52,12 @@ struct TableCounts {
   // The time at which each of these events last happened, or 0.
   int64_t cut_short_ms = 0;
   int64_t stale_load_ms = 0;
-  // See NoteMisfits in metrics.cc.
+  // A table is misfitting while a large share of the rows in its latest bodies do not fit it.
   int64_t misfitting_ms = 0;
+  // See NoteOutcome in metrics.cc.
+  int64_t mostly_refused_ms = 0;
+  // Empty unless the last try to publish the table's staged rows failed.
+  std::string publish_error;
 };
 
 struct Writer {

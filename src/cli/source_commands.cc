@@ -37,8 +37,10 @@ void PrintSources(const Json& sources) {
   sources.empty() ? PrintLine("There are no sources; add one with `lakegate sources add`")
                   : PrintRows(rows);
   for (const Json& source : sources) {
-    if (Member(source, "error") != nullptr)
-      PrintLine(fmt::format("{}: {}", Cell(source, "name"), Cell(source, "error")));
+    for (const std::string_view key : {"error", "notice"}) {
+      if (Member(source, key) != nullptr)
+        PrintLine(fmt::format("{}: {}", Cell(source, "name"), Cell(source, key)));
+    }
     if (Member(source, "message") != nullptr) PrintLine(Cell(source, "message"));
   }
 }
@@ -174,10 +176,10 @@ Status Sources(const Arguments& arguments) {
     LG_TRY(PrintSource(reply));
   }
   if (action != "check" || Get<bool>(reply, "equal") == true) return {};
-  return Fail(
-      ErrorKind::kConflict,
-      "not every table is equal to its source; `lakegate sources resync {} TABLE` copies one again",
-      arguments.Text("NAME"));
+  return Fail(ErrorKind::kConflict,
+              "not every table is equal to its source; `lakegate sources show {}` gives the resync "
+              "command for each that differs",
+              arguments.Text("NAME"));
 }
 
 }  // namespace

@@ -179,7 +179,8 @@ class ClusterNode final : public Cluster {
   Answer Exchange(const Lease& lease, Message message, int64_t wait_ms) {
     message.headers[std::string(kLeaseHeader)] = std::to_string(lease.token);
     message.gives_up = [this, &lease, own = std::move(message.gives_up)] {
-      return !members_.Lives(lease.node_id) || (own && own());
+      // A question about no table may go to a node that has joined since the last beat.
+      return (lease.table_id != 0 && !members_.Lives(lease.node_id)) || (own && own());
     };
     Answer answer = transport_(lease.url, message, wait_ms);
     if (answer.fate != Answer::Fate::kAnswered) assignments_.Forget(lease);

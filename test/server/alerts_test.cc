@@ -64,6 +64,10 @@ const std::map<std::string, void (*)(Node&, int past)> kCauses = {
      [](Node& n, int past) { n.survey.tables[1].mirrors = {{"delta", 10 * kMinuteMs + past}}; }},
     {"LakegateRowsDoNotFit",
      [](Node& n, int past) { n.table.misfitting_ms = n.sample.time_ms - 10 * kMinuteMs + past; }},
+    {"LakegateCommitsRefused",
+     [](Node& n, int past) {
+       n.table.mostly_refused_ms = n.sample.time_ms - 10 * kMinuteMs + past;
+     }},
     {"LakegateSnapshotsCutShort",
      [](Node& n, int past) { n.table.cut_short_ms = n.sample.time_ms - 10 * kMinuteMs + past; }},
 };
@@ -84,6 +88,23 @@ TEST(Alerts, EachFiresAloneOnceItsCauseHasLastedAndEndsWithIt) {
       EXPECT_THAT(node.RunFor(2 * kMinuteMs), testing::IsEmpty());
     }
   }
+}
+
+TEST(Alerts, AStaleTableGivesTheErrorOfItsPublishing) {
+  Node node;
+  node.survey.tables[1].overdue_ms = kHourMs;
+  node.table.publish_error = "the disk is full";
+  node.RunFor(2 * kMinuteMs);
+  const auto alerts = node.tracker.Evaluate({node.history, node.survey, {&node.table, 1}, {}});
+  EXPECT_THAT(alerts.at(0).cause, testing::EndsWith("Publishing fails: the disk is full"));
+}
+
+TEST(Alerts, ARemedyHasTheAlertsNamesAsWordsOfAShell) {
+  const AlertRule rule{.action = "Run `x TABLE TASK`, then `y NAME`."};
+  const Alert alert{.rule = &rule, .source = "TASK", .part = "compact"};
+  EXPECT_EQ(ActionOf(alert, "db.NAME"), "Run `x db.NAME compact`, then `y TASK`.");
+  EXPECT_THAT(ActionOf(alert, "db.it's $a"), testing::HasSubstr(R"(x 'db.it'\''s $a' compact)"));
+  EXPECT_THAT(ActionOf(alert, "db.`a.b`"), testing::HasSubstr(R"(x $'db.\140a.b\140' compact)"));
 }
 
 TEST(History, KeepsTenMinutesAndSurvivesAClockThatGoesBack) {

@@ -3,6 +3,7 @@
 #include "base/guarded.h"
 #include "base/log.h"
 #include "base/metrics.h"
+#include "base/metrics_publishing.h"
 #include "cluster/cluster.h"
 #include "ingest/publish/publish.h"
 #include "keyed/change_format.h"
@@ -186,6 +187,7 @@ Result<TaskQueue::Next> Publisher::Run(int64_t table_id) {
   Status outcome = Guarded([&] { return PublishWithinBudget(table_id); });
   if (FailedWith(outcome, ErrorKind::kNoSuchTable)) outcome = {};
   if (!outcome) LogWarning("cannot publish staged rows yet: {}", outcome.error().message);
+  metrics::NotePublishing(table_id, outcome ? "" : outcome.error().message);
   lock.lock();
   publishing->is_running = false;
   ++publishing->runs;

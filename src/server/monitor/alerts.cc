@@ -1,5 +1,6 @@
 #include "server/monitor/alerts.h"
 
+#include "base/text.h"
 #include "base/units.h"
 
 namespace lakegate::server {
@@ -27,6 +28,7 @@ enum RuleId {
   kMirrorStuck,
   kCutShort,
   kMisfitting,
+  kMostlyRefused,
 };
 
 constexpr AlertRule kRules[] = {
@@ -82,8 +84,11 @@ constexpr AlertRule kRules[] = {
      "`lakegate describe TABLE` has the counts. Look at `lakegate dead-letters TABLE`, at the "
      "column _rescued and at the senders' errors, then mend the senders or run `lakegate maintain "
      "TABLE retype`."},
+    {"LakegateCommitsRefused", false, 0, 0, "Most engine commits are refused",
+     "The table's activity has the reasons and the writers. Let fewer of them change the same "
+     "rows at once, or send their rows to the gateway."},
 };
-static_assert(std::size(kRules) == kMisfitting + 1);
+static_assert(std::size(kRules) == kMostlyRefused + 1);
 
 // Gathers what is above its threshold now.
 struct Findings {
@@ -120,7 +125,14 @@ void CheckNode(const Readings& readings, Findings& found) {
   });
 }
 
-void CheckTable(int64_t id, const TableState& table, Findings& found) {
+// A sentence to follow a cause. It is empty unless publishing the table fails on this node.
+std::string PublishErrorOf(const Readings& readings, int64_t id) {
+  const auto table = std::ranges::find(readings.tables, id, &metrics::TableCounts::table_id);
+  if (table == readings.tables.end() || table->publish_error.empty()) return "";
+  return ". Publishing fails: " + table->publish_error;
+}
+
+void CheckTable(const Readings& readings, int64_t id, const TableState& table, Findings& found) {
   found.Check(kSetAside, table.set_aside.batches, {.table_id = id}, [&] {
     return fmt::format("Rows that could not be published ({}): {}", table.set_aside.rows,
                        table.set_aside.reason);
@@ -128,8 +140,9 @@ void CheckTable(int64_t id, const TableState& table, Findings& found) {
   found.Check(kHeld, table.is_held, {.table_id = id},
               [] { return "The table's folder holds newer files than the state knows of"; });
   found.Check(kStale, table.overdue_ms / 1000.0, {.table_id = id}, [&] {
-    return fmt::format("Acknowledged rows ({}) have waited up to {} to be published",
-                       table.backlog_rows, Roughly(table.freshness_ms));
+    return fmt::format("Acknowledged rows ({}) have waited up to {} to be published{}",
+                       table.backlog_rows, Roughly(table.freshness_ms),
+                       PublishErrorOf(readings, id));
   });
   for (const state::FailingTask& task : table.failing) {
     found.Check(kMaintenanceFailing, task.failures, {.table_id = id, .part = task.task}, [&] {
@@ -149,14 +162,15 @@ void CheckTable(int64_t id, const TableState& table, Findings& found) {
 std::vector<Alert> FindAll(const Readings& readings, int64_t now_ms) {
   Findings found;
   CheckNode(readings, found);
-  for (const auto& [id, table] : readings.survey.tables) CheckTable(id, table, found);
+  for (const auto& [id, table] : readings.survey.tables) CheckTable(readings, id, table, found);
   for (const metrics::TableCounts& table : readings.tables) {
     found.Check(kQueueLong, table.queued, {.table_id = table.table_id},
                 [&] { return fmt::format("{} commits are in the table's queue", table.queued); });
     found.Check(
         kStaleLoads, IsRecent(table.stale_load_ms, now_ms), {.table_id = table.table_id}, [&] {
-          return fmt::format("At {} its staged rows could not be published for an engine's load",
-                             FormatTime(table.stale_load_ms));
+          return fmt::format("At {} its staged rows could not be published for an engine's load{}",
+                             FormatTime(table.stale_load_ms),
+                             PublishErrorOf(readings, table.table_id));
         });
     found.Check(
         kMisfitting, IsRecent(table.misfitting_ms, now_ms), {.table_id = table.table_id}, [&] {
@@ -164,6 +178,12 @@ std::vector<Alert> FindAll(const Readings& readings, int64_t now_ms) {
               "This node has refused {} bodies, rescued values of {} rows and kept {} dead letters",
               table.counts.refused_bodies, table.counts.rescued_rows, table.counts.dead_letters);
         });
+    found.Check(kMostlyRefused, IsRecent(table.mostly_refused_ms, now_ms),
+                {.table_id = table.table_id}, [&] {
+                  return fmt::format(
+                      "More of its recent commits were refused than landed, as of {}",
+                      FormatTime(table.mostly_refused_ms));
+                });
     found.Check(kCutShort, IsRecent(table.cut_short_ms, now_ms), {.table_id = table.table_id},
                 [] { return "The table's list of snapshots is at its bound"; });
   }
@@ -179,9 +199,38 @@ std::vector<Alert> FindAll(const Readings& readings, int64_t now_ms) {
   return std::move(found.alerts);
 }
 
+// As one word of a shell's command. It has no backtick, since backticks delimit the command.
+std::string ShellWord(std::string_view text) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-';
+  };
+  if (std::ranges::all_of(text, is_plain)) return std::string(text);
+  if (!text.contains('`')) return '\'' + Join(Split(text, '\''), R"('\'')") + '\'';
+  std::string word = "$'";
+  for (const char c : text) {
+    if (c == '\\' || c == '\'') word += '\\';
+    word += c == '`' ? R"(\140)" : std::string(1, c);
+  }
+  return word + '\'';
+}
+
 }  // namespace
 
 std::span<const AlertRule> AlertRules() { return kRules; }
+
+std::string ActionOf(const Alert& alert, std::string_view table) {
+  const std::pair<std::string_view, std::string_view> names[] = {
+      {"TABLE", table}, {"NAME", alert.source}, {"TASK", alert.part}};
+  std::vector<std::string> words = Split(alert.rule->action, ' ');
+  for (std::string& word : words) {
+    for (const auto& [placeholder, name] : names) {
+      if (!word.starts_with(placeholder) || name.empty()) continue;
+      word.replace(0, placeholder.size(), ShellWord(name));
+      break;
+    }
+  }
+  return Join(words, " ");
+}
 
 bool IsRecent(int64_t event_ms, int64_t now_ms) {
   return event_ms != 0 && now_ms - event_ms < kRecentMs;

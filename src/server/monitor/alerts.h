@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -37,7 +38,12 @@ struct Alert {
   std::string part;
   std::string cause;
   int64_t since_ms = 0;
+  // In a picture of several nodes, the URL of the node that raises it, unless others do too.
+  std::string node;
 };
+
+// The rule's remedy, with the alert's own names in its commands.
+std::string ActionOf(const Alert& alert, std::string_view table);
 
 struct Readings {
   // Has a sample, and the last one gives the time.

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "server/monitor/picture.h"
+#include "server/monitor/troubles.h"
 
 namespace lakegate::server {
 namespace {
@@ -30,12 +31,27 @@ Json ToJson(const AlertRule& rule) {
   return json;
 }
 
-Json ToJson(const Alert& alert, const std::string& table) {
+Json ToJson(const Alert& alert, const std::string& table, bool sees_all) {
   Json json = ToJson(*alert.rule);
+  json["action"] = ActionOf(alert, table);
   json["table"] = OrNull(table);
   json["source"] = OrNull(alert.source);
+  json["node"] = sees_all ? OrNull(alert.node) : Json();
   json["since-ms"] = alert.since_ms;
   json["cause"] = alert.cause;
+  return json;
+}
+
+// What every document begins with.
+Json HeadOf(const Picture& picture, bool sees_all) {
+  Json json;
+  json["time-ms"] = picture.time_ms;
+  json["started-ms"] = picture.started_ms;
+  json["nodes"] = Json::array();
+  for (const NodeReply& node : picture.nodes) {
+    json["nodes"].push_back(
+        {{"url", sees_all ? Json(node.url) : Json()}, {"error", OrNull(node.error)}});
+  }
   return json;
 }
 
@@ -55,37 +71,34 @@ metrics::Counts TotalsOf(const Picture& picture, const TableNames& names) {
 struct Line {
   int64_t id = 0;
   std::string_view name;
+  Trouble trouble;
   metrics::TableCounts counts;
-  std::vector<const AlertRule*> rules;  // The worst first.
-
-  int Trouble() const { return rules.empty() ? 0 : rules[0]->is_critical ? 2 : 1; }
 };
 
-// Those in trouble first, then by their last write.
-std::vector<Line> RankTables(const Picture& picture, const TableNames& names) {
-  std::map<int64_t, Line> by_id;
-  for (const auto& [id, name] : names) by_id[id] = {id, name};
-  for (const metrics::TableCounts& table : picture.tables) {
-    if (names.contains(table.table_id)) by_id[table.table_id].counts = table;
+// For pairs of an id and a name, in their order.
+std::vector<Line> LinesOf(const Picture& picture, const auto& names) {
+  const Troubles troubles(picture);
+  std::map<int64_t, const metrics::TableCounts*> counts;
+  for (const metrics::TableCounts& table : picture.tables) counts[table.table_id] = &table;
+  std::vector<Line> lines;
+  for (const auto& [id, name] : names) {
+    lines.push_back({id, name, troubles.Of(id, name)});
+    if (counts.contains(id)) lines.back().counts = *counts.at(id);
   }
-  for (const Alert& alert : picture.alerts) {
-    if (!names.contains(alert.table_id)) continue;
-    auto& rules = by_id[alert.table_id].rules;
-    if (!std::ranges::contains(rules, alert.rule)) rules.push_back(alert.rule);
-  }
-  auto lines = std::ranges::to<std::vector>(std::views::values(by_id));
-  std::ranges::sort(lines, {}, [](const Line& line) {
-    return std::tuple(-line.Trouble(), -line.counts.last_ms, line.name);
-  });
   return lines;
 }
 
 Json ToJson(const Picture& picture, const Line& line) {
+  // In the order of Trouble::Level.
+  constexpr const char* kStatuses[] = {"critical", "warning", "ok"};
   Json json = ToJson(line.counts.counts);
   json["name"] = line.name;
-  json["status"] = line.rules.empty() ? "ok" : SeverityOf(*line.rules[0]);
-  json["alerts"] = Json::array();
-  for (const AlertRule* rule : line.rules) json["alerts"].push_back(rule->name);
+  json["status"] = kStatuses[std::to_underlying(line.trouble.level())];
+  json["trouble"] = line.trouble.title() == nullptr ? Json() : Json(line.trouble.title());
+  Json& rules = json["alerts"] = Json::array();
+  for (const Alert* alert : line.trouble.alerts) {
+    if (rules.empty() || rules.back() != alert->rule->name) rules.push_back(alert->rule->name);
+  }
   const auto surveyed = picture.survey->tables.find(line.id);
   const TableState state =
       surveyed == picture.survey->tables.end() ? TableState() : surveyed->second;
@@ -103,17 +116,16 @@ Json ToJson(const Picture& picture, const Line& line) {
 }  // namespace
 
 Json OverviewOf(const Picture& picture, const TableNames& names, bool sees_all) {
-  Json json;
-  json["time-ms"] = picture.time_ms;
-  json["started-ms"] = picture.started_ms;
+  Json json = HeadOf(picture, sees_all);
   json["interval-ms"] = History::kIntervalMs;
+  json["history"] = picture.history;
   json["totals"] = ToJson(sees_all ? picture.totals.counts : TotalsOf(picture, names));
   json["alerts"] = json["alert-rules"] = json["tables"] = Json::array();
   for (const Alert& alert : picture.alerts) {
     if (const auto table = names.find(alert.table_id); table != names.end()) {
-      json["alerts"].push_back(ToJson(alert, table->second));
+      json["alerts"].push_back(ToJson(alert, table->second, sees_all));
     } else if (alert.table_id == 0 && (sees_all || alert.source.empty())) {
-      json["alerts"].push_back(ToJson(alert, ""));
+      json["alerts"].push_back(ToJson(alert, "", sees_all));
     }
   }
   for (const AlertRule& rule : AlertRules()) {
@@ -121,28 +133,38 @@ Json OverviewOf(const Picture& picture, const TableNames& names, bool sees_all) 
     item["threshold"] = rule.threshold;
     item["for-ms"] = rule.for_ms;
   }
-  for (const Line& line : RankTables(picture, names) | std::views::take(kMaxTablesShown))
+  std::vector<Line> lines = LinesOf(picture, names);
+  std::ranges::sort(lines, {}, [](const Line& line) {
+    return std::tuple(line.trouble.level(), -line.counts.last_ms, line.name);
+  });
+  for (const Line& line : lines | std::views::take(kMaxTablesShown))
     json["tables"].push_back(ToJson(picture, line));
   json["tables-truncated"] = names.size() > kMaxTablesShown;
   return json;
 }
 
-Json ActivityOf(const Picture& picture, const metrics::Activity& activity,
-                const std::string& name) {
-  Json json = ToJson(activity.table.counts);
-  json["name"] = name;
-  json["time-ms"] = picture.time_ms;
-  json["started-ms"] = picture.started_ms;
-  json["commit-queue"] = activity.table.queued;
+Json ListingOf(const Picture& picture, std::span<const std::pair<int64_t, std::string>> tables,
+               bool sees_all) {
+  Json json = HeadOf(picture, sees_all);
+  json["tables"] = Json::array();
+  for (const Line& line : LinesOf(picture, tables)) json["tables"].push_back(ToJson(picture, line));
+  return json;
+}
+
+Json ActivityOf(const Picture& picture, int64_t table_id, const std::string& name, bool sees_all) {
+  const TableNames names = {{table_id, name}};
+  const Line line = LinesOf(picture, names).at(0);
+  Json json = ToJson(picture, line);
+  json.update(HeadOf(picture, sees_all));
   json["writers"] = json["conflicts"] = json["alerts"] = Json::array();
-  for (const metrics::Writer& writer : activity.writers) {
+  for (const metrics::Writer& writer : picture.writers) {
     Json& item = json["writers"].emplace_back(ToJson(writer.counts));
     item["kind"] = writer.kind;
     item["name"] = writer.name;
     item["principal"] = OrNull(writer.principal);
     item["last-ms"] = writer.last_ms;
   }
-  for (const metrics::Conflict& conflict : activity.conflicts) {
+  for (const metrics::Conflict& conflict : picture.conflicts) {
     Json& item = json["conflicts"].emplace_back();
     item["time-ms"] = conflict.time_ms;
     item["writer"] = conflict.writer;
@@ -150,9 +172,13 @@ Json ActivityOf(const Picture& picture, const metrics::Activity& activity,
     item["request-id"] = conflict.request_id;
     item["reason"] = conflict.reason;
   }
-  for (const Alert& alert : picture.alerts) {
-    if (alert.table_id == activity.table.table_id) json["alerts"].push_back(ToJson(alert, name));
+  for (const Alert* alert : line.trouble.alerts) {
+    if (alert->source.empty() || sees_all)
+      json["alerts"].push_back(ToJson(*alert, alert->source.empty() ? name : "", sees_all));
   }
+  const SourceState* source = sees_all ? line.trouble.failing_source : nullptr;
+  json["failing-source"] =
+      source == nullptr ? Json() : Json{{"name", source->name}, {"error", source->error}};
   return json;
 }
 

@@ -215,6 +215,9 @@ std::string ToPrometheus(const Picture& picture, const TableNames& names) {
             "1 if over a tenth of the input was refused, rescued or dead-lettered in the last 10 "
             "minutes.",
             IsRecent(table.misfitting_ms, picture.time_ms), labels);
+    out.Add("lakegate_table_mostly_refused",
+            "1 if most of engines' recent commits were refused, the last within 10 minutes.",
+            IsRecent(table.mostly_refused_ms, picture.time_ms), labels);
     out.Add("lakegate_table_stale_loads",
             "1 if publishing failed for an engine's load in the last 10 minutes.",
             IsRecent(table.stale_load_ms, picture.time_ms), labels);

@@ -2,9 +2,11 @@
 
 #include "base/guarded.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "server/lake.h"
+#include "server/monitor/peer_figures.h"
 #include "server/monitor/picture.h"
+#include "server/monitor/troubles.h"
+#include "state/table_names.h"
 
 namespace lakegate::server {
 namespace {
@@ -15,6 +17,8 @@ constexpr int64_t kMaxSurveyAgeMs = kMinuteMs;
 constexpr size_t kRateSamples = 10;
 // Beyond these, an overview has only the tables that are active or in trouble.
 constexpr int64_t kMaxIdleTables = 1000;
+// Of each kind: those with an alert, and those whose source is in trouble.
+constexpr size_t kMaxTroubledTables = 1000;
 
 struct Names {
   std::map<int64_t, catalog::TableName> found;
@@ -22,41 +26,49 @@ struct Names {
   bool has_all = false;
 };
 
-// Of the wanted tables, and of up to `others` more.
-Result<Names> ReadNames(state::Sql& sql, const std::vector<int64_t>& wanted, int64_t others) {
+struct Wanted {
+  std::vector<int64_t> ids;
+  std::vector<state::NamedTable> names;
+  // How many more to take, if there are any.
+  int64_t others = 0;
+};
+
+Result<Names> ReadNames(state::Sql& sql, const Wanted& wanted) {
   Names names;
-  const auto add = [&](const state::Entry& entry) {
-    if (!entry.is_view) names.found[entry.id] = {catalog::FromStored(entry.space), entry.name};
+  const auto add = [&](const std::vector<state::NamedTable>& tables) {
+    for (const state::NamedTable& table : tables)
+      names.found[table.id] = {catalog::FromStored(table.space), table.name};
   };
-  const std::vector<state::Entry> entries = LG_TRY(ListEntries(sql, 0, others));
-  std::ranges::for_each(entries, add);
-  names.has_all = std::ssize(entries) < others;
-  for (const int64_t id : wanted) {
-    if (names.found.contains(id)) continue;
-    const Result<state::Entry> entry = GetEntry(sql, id);
-    if (FailedWith(entry, ErrorKind::kNoSuchTable)) {
-      names.dropped.push_back(id);
-    } else {
-      add(LG_TRY(entry));
-    }
+  const auto missing = [&] {
+    std::vector<int64_t> ids = wanted.ids;
+    std::erase_if(ids, [&](int64_t id) { return names.found.contains(id); });
+    return ids;
+  };
+  add(LG_TRY(ListTableNames(sql, "%", {}, wanted.others)));
+  names.has_all = std::ssize(names.found) < wanted.others;
+  if (!names.has_all) {
+    add(LG_TRY(FindTableIds(sql, wanted.names)));
+    add(LG_TRY(FindTableNames(sql, missing())));
   }
+  names.dropped = missing();
   return names;
 }
 
-// Of all tables that pass, but it stops at the page of entries that brings them to kMaxIdleTables.
-Result<Names> SearchNames(state::Sql& sql,
-                          const std::function<bool(const catalog::TableName&)>& passes) {
-  Names names;
-  for (int64_t after_id = 0; !names.has_all && std::ssize(names.found) < kMaxIdleTables;) {
-    const std::vector<state::Entry> entries = LG_TRY(ListEntries(sql, after_id, kMaxIdleTables));
-    for (const state::Entry& entry : entries) {
-      after_id = entry.id;
-      catalog::TableName name{catalog::FromStored(entry.space), entry.name};
-      if (!entry.is_view && passes(name)) names.found[entry.id] = std::move(name);
-    }
-    names.has_all = std::ssize(entries) < kMaxIdleTables;
+// The tables that are active or in trouble, and some idle ones.
+Wanted WantedInOverview(const Picture& picture) {
+  std::set<int64_t> ids;
+  for (const Alert& alert : picture.alerts) {
+    if (alert.table_id != 0 && ids.size() < kMaxTroubledTables) ids.insert(alert.table_id);
   }
-  return names;
+  ids.insert_range(LabelledTables(picture));
+  for (const metrics::TableCounts& table : picture.tables) ids.insert(table.table_id);
+  Wanted wanted{.ids = {ids.begin(), ids.end()}, .others = kMaxIdleTables};
+  for (const std::string_view text : Troubles(picture).NamedBySources()) {
+    const Result<catalog::TableName> name = catalog::ParseTableName(text);
+    if (name && wanted.names.size() < kMaxTroubledTables)
+      wanted.names.push_back({.space = catalog::ToStored(name->space), .name = name->name});
+  }
+  return wanted;
 }
 
 }  // namespace
@@ -133,13 +145,33 @@ struct Monitor::Parts {
     return picture;
   }
 
+  Picture LookAt(const Focus& focus) {
+    Picture picture = Look();
+    if (focus.table_id != 0) {
+      metrics::Activity activity = metrics::ReadActivity(focus.table_id);
+      picture.tables = {std::move(activity.table)};
+      picture.writers = std::move(activity.writers);
+      picture.conflicts = std::move(activity.conflicts);
+    }
+    const std::lock_guard lock(mutex);
+    picture.history = history.ToJson(focus.since_ms);
+    return picture;
+  }
+
+  // While the database is down the nodes cannot be listed, and the picture is this node's.
+  Result<Picture> LookFor(const Viewer& viewer, const Focus& focus) {
+    Picture picture = LookAt(focus);
+    if (viewer.wants_cluster && !picture.survey->failed)
+      LG_TRY(AddPeers(picture, focus, lake.env().cluster, lake.env().database));
+    return picture;
+  }
+
   // None while the database is down, when the node's own figures matter most.
-  Names NamesOf(const Picture& picture, const std::vector<int64_t>& wanted, int64_t others) {
+  Names NamesOf(const Picture& picture, const Wanted& wanted) {
     if (picture.survey->failed) return {};
-    Names names =
-        lake.env()
-            .database.Read([&](state::Sql& sql) { return ReadNames(sql, wanted, others); })
-            .value_or(Names());
+    Names names = lake.env()
+                      .database.Read([&](state::Sql& sql) { return ReadNames(sql, wanted); })
+                      .value_or(Names());
     std::ranges::for_each(names.dropped, metrics::ForgetTable);
     return names;
   }
@@ -184,43 +216,49 @@ void Monitor::Start() {
 std::string Monitor::Metrics() const {
   const Picture picture = parts_->Look();
   TableNames names;
-  for (const auto& [id, name] : parts_->NamesOf(picture, LabelledTables(picture), 0).found)
+  for (const auto& [id, name] : parts_->NamesOf(picture, {LabelledTables(picture)}).found)
     names[id] = ToString(name);
   return ToPrometheus(picture, names);
 }
 
-Json Monitor::Overview(int64_t since_ms, std::string_view match,
-                       const std::function<bool(const catalog::TableName&)>& may_read) const {
-  const Picture picture = parts_->Look();
-  std::vector<int64_t> wanted = LabelledTables(picture);
-  for (const metrics::TableCounts& table : picture.tables) wanted.push_back(table.table_id);
-  const auto search = [&, part = AsciiLower(match)](state::Sql& sql) {
-    return SearchNames(sql, [&](const catalog::TableName& name) {
-      return AsciiLower(ToString(name)).contains(part) && may_read(name);
-    });
-  };
-  const Names all = match.empty() || picture.survey->failed
-                        ? parts_->NamesOf(picture, wanted, kMaxIdleTables)
-                        : parts_->lake.env().database.Read(search).value_or(Names());
+Result<Json> Monitor::Overview(int64_t since_ms, const Viewer& viewer) const {
+  const bool sees_all = viewer.may_read({});
+  // The history covers all tables together.
+  const Picture picture =
+      LG_TRY(parts_->LookFor(viewer, {.since_ms = sees_all ? since_ms : INT64_MAX}));
+  const Names all = parts_->NamesOf(picture, WantedInOverview(picture));
   TableNames names;
   for (const auto& [id, name] : all.found) {
-    if (may_read(name)) names[id] = ToString(name);
+    if (viewer.may_read(name)) names[id] = ToString(name);
   }
-  Json json = OverviewOf(picture, names, may_read({}));
+  Json json = OverviewOf(picture, names, sees_all);
   if (!all.has_all) json["tables-truncated"] = true;
   json["table-count"] = all.has_all ? Json(names.size()) : Json();
   json["state-readable"] = !picture.survey->failed;
-  const std::lock_guard lock(parts_->mutex);
-  // The history covers all tables together.
-  json["history"] = parts_->history.ToJson(may_read({}) ? since_ms : INT64_MAX);
   return json;
 }
 
-Result<Json> Monitor::Activity(const catalog::TableName& name) const {
+Result<Json> Monitor::Tables(const TableSearch& search, const Viewer& viewer) const {
+  const Picture picture = LG_TRY(parts_->LookFor(viewer, {}));
+  const TablePage page =
+      LG_TRY(SearchTables(parts_->lake.env().database, search, Troubles(picture), viewer.may_read));
+  Json json = ListingOf(picture, page.tables, viewer.may_read({}));
+  json["count"] = page.count;
+  json["skipped"] = page.skipped;
+  json["next"] = page.next.empty() ? Json() : Json(page.next);
+  return json;
+}
+
+Result<Json> Monitor::Activity(const catalog::TableName& name, const Viewer& viewer) const {
   // Not loaded, so that it also answers for a table whose files are in trouble.
   const state::Entry entry = LG_TRY(parts_->lake.env().database.Read(
       [&](state::Sql& sql) { return Find(sql, name, catalog::Kind::kTable); }));
-  return ActivityOf(parts_->Look(), metrics::ReadActivity(entry.id), ToString(name));
+  const Picture picture = LG_TRY(parts_->LookFor(viewer, {.table_id = entry.id}));
+  return ActivityOf(picture, entry.id, ToString(name), viewer.may_read({}));
+}
+
+Result<Json> Monitor::Figures(const Json& question) const {
+  return FiguresOf(parts_->LookAt(LG_TRY(ParseFocus(question, parts_->lake.env().clock.NowMs()))));
 }
 
 }  // namespace lakegate::server

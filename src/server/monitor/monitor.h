@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/result.h"
 #include "catalog/names.h"
+#include "server/monitor/table_search.h"
 
 namespace lakegate::server {
 
@@ -26,12 +27,20 @@ class Monitor {
   // In Prometheus's text format. It names any table.
   std::string Metrics() const;
 
-  // Leaves out each table that fails `may_read`, and the Kafka sources if the empty name does.
-  // With a `match` it has only tables whose names hold that text, but looks among all for them.
-  Json Overview(int64_t since_ms, std::string_view match,
-                const std::function<bool(const catalog::TableName&)>& may_read) const;
+  // Who asks for a document, and whose figures it has.
+  struct Viewer {
+    // A table that fails it is left out. So are sources and nodes' URLs if the empty name does.
+    MayRead may_read;
+    // Whether the other nodes' figures are added to this node's.
+    bool wants_cluster = false;
+  };
 
-  Result<Json> Activity(const catalog::TableName& name) const;
+  Result<Json> Overview(int64_t since_ms, const Viewer& viewer) const;
+  Result<Json> Tables(const TableSearch& search, const Viewer& viewer) const;
+  Result<Json> Activity(const catalog::TableName& name, const Viewer& viewer) const;
+
+  // Answers another node that makes one of these documents for the cluster.
+  Result<Json> Figures(const Json& question) const;
 
  private:
   struct Parts;

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,12 @@
 #include "storage/object_store.h"
 
 namespace lakegate::server {
+
+struct NodeReply {
+  std::string url;
+  // Empty if the node's figures are in the picture.
+  std::string error;
+};
 
 // All that the monitor knows at one time.
 struct Picture {
@@ -24,6 +31,13 @@ struct Picture {
   std::shared_ptr<const Survey> survey;
   std::vector<SourceState> sources;
   std::vector<Alert> alerts;
+  // Parallel arrays, as History gives them. Only an overview has them.
+  Json history;
+  // Only a table's activity has these two. Both have the latest first.
+  std::vector<metrics::Writer> writers;
+  std::vector<metrics::Conflict> conflicts;
+  // Empty unless other nodes were asked for their figures.
+  std::vector<NodeReply> nodes;
 };
 
 // By id. A table that is not among them is left out of every document.
@@ -33,9 +47,12 @@ using TableNames = std::map<int64_t, std::string>;
 std::vector<int64_t> LabelledTables(const Picture& picture);
 std::string ToPrometheus(const Picture& picture, const TableNames& names);
 
-// Without the history. Unless the caller `sees_all`, its totals cover only the named tables, and it
-// has no source's alert.
+// Unless the caller `sees_all`, these documents name no source and no node, and the overview's
+// totals cover only the named tables.
 Json OverviewOf(const Picture& picture, const TableNames& names, bool sees_all);
-Json ActivityOf(const Picture& picture, const metrics::Activity& activity, const std::string& name);
+Json ActivityOf(const Picture& picture, int64_t table_id, const std::string& name, bool sees_all);
+// Has the tables in the order given.
+Json ListingOf(const Picture& picture, std::span<const std::pair<int64_t, std::string>> tables,
+               bool sees_all);
 
 }  // namespace lakegate::server

@@ -35,6 +35,21 @@ MirrorState MirrorStateOf(const interop::MirrorLag& mirror, const Survey& previo
           .revision = mirror.revision};
 }
 
+// While a source is only degraded, its other tables follow the database.
+Result<std::vector<std::string>> SufferingReplicas(const Json& source, bool is_degraded,
+                                                   std::string_view error) {
+  std::vector<std::string> names;
+  for (const Json& table : *LG_TRY(GetArray(source, "tables"))) {
+    const std::string state = LG_TRY(Get<std::string>(table, "state"));
+    const std::string origin = LG_TRY(Get<std::string>(table, "source-table"));
+    const bool is_cause = state == "different" || state == "blocked" ||
+                          error.starts_with(fmt::format("table {}: ", origin));
+    if (is_degraded ? is_cause : state != "dropped")
+      names.push_back(LG_TRY(Get<std::string>(table, "table")));
+  }
+  return names;
+}
+
 }  // namespace
 
 Result<Survey> TakeSurvey(state::Database& database, const PublishIntervals& intervals,
@@ -74,6 +89,13 @@ Result<std::vector<SourceState>> ReadSources(const Json& listing) {
     read.held_log_bytes = LG_TRY(GetOptional<int64_t>(source, "held-log-bytes"));
     if (state != "running" && state != "paused" && state != "copying")
       read.error = LG_TRY(GetOr<std::string>(source, "error", state));
+    if (read.is_database) {
+      read.tables = LG_TRY(SufferingReplicas(source, state == "degraded", read.error));
+    } else if (source.contains("table")) {
+      read.tables = {LG_TRY(Get<std::string>(source, "table"))};
+    } else {
+      read.space = LG_TRY(GetOr<std::string>(source, "namespace", ""));
+    }
     sources.push_back(std::move(read));
   }
   return sources;

@@ -60,6 +60,10 @@ struct SourceState {
   bool is_database = false;
   std::optional<int64_t> lag_ms;
   std::optional<int64_t> held_log_bytes;
+  // The tables that suffer from its trouble. A Kafka source that makes its tables as it goes has
+  // their namespace instead.
+  std::vector<std::string> tables;
+  std::string space;
 };
 
 // From the document that lists the sources.

@@ -15,6 +15,7 @@ using Conf = Owned<rd_kafka_conf_t, rd_kafka_conf_destroy>;
 constexpr int kSeekWaitMs = 5 * kSecondMs;
 constexpr int kLeaveWaitMs = kSecondMs;
 constexpr int kLeaveRounds = 3;
+constexpr int64_t kLogQuietMs = kMinuteMs;
 
 StringMap DefaultProperties(const SourceConfig& source) {
   StringMap defaults = {{"client.id", "lakegate-" + source.name},
@@ -179,9 +180,16 @@ Status Client::Check(rd_kafka_error_t* error, std::string_view action) const {
 
 void Client::Log(const rd_kafka_t* handle, int level, const char* facility, const char* text) {
   auto& client = *static_cast<Client*>(rd_kafka_opaque(handle));
-  if (std::string_view(facility) == "FAIL" && level <= LOG_WARNING) {
+  if (level < LOG_DEBUG) {
     const std::lock_guard lock(client.mutex_);
-    client.failure_ = text;
+    // Without its timing, the same failure has the same text each time.
+    const std::string_view line = text;
+    if (std::string_view(facility) == "FAIL" && level <= LOG_WARNING)
+      client.failure_ = line.substr(0, line.rfind(" (after "));
+    // librdkafka reports each try to reach a broker that is down, many times a second.
+    Deadline& quiet_until = client.quiet_until_[facility];
+    if (!HasPassed(quiet_until)) return;
+    quiet_until = DeadlineIn(kLogQuietMs);
   }
   WriteLog(level <= LOG_WARNING ? LogLevel::kWarning : LogLevel::kInfo,
            fmt::format("source {}: {}", client.source_, text));

@@ -9,6 +9,7 @@
 
 #include <librdkafka/rdkafka.h>
 
+#include "base/clock.h"
 #include "sources/kafka/config.h"
 #include "state/offsets.h"
 
@@ -67,6 +68,8 @@ class Client {
   OnRebalance on_rebalance_;
   mutable std::mutex mutex_;
   std::string failure_;
+  // When each of librdkafka's facilities may write to the log again.
+  std::map<std::string, Deadline> quiet_until_;
   rd_kafka_t* handle_ = nullptr;
 };
 

@@ -41,7 +41,7 @@ Result<std::unique_ptr<Cluster>> Cluster::Open(const SourceConfig& source) {
   auto cluster = std::make_unique<Cluster>();
   for (const std::string& topic : source.topics) {
     if (topic.starts_with('^')) {
-      cluster->patterns_.push_back(LG_TRY(Compile(topic)));
+      cluster->patterns_[topic] = LG_TRY(Compile(topic));
     } else {
       cluster->names_.insert(topic);
     }
@@ -62,7 +62,8 @@ Result<std::set<std::string>> Cluster::MatchPatterns() const {
       return regexec(pattern.get(), topic.topic, 0, nullptr, 0) == 0;
     };
     const bool is_internal = std::string_view(topic.topic).starts_with("__");
-    if (!is_internal && std::ranges::any_of(patterns_, matches)) names.insert(topic.topic);
+    if (!is_internal && std::ranges::any_of(std::views::values(patterns_), matches))
+      names.insert(topic.topic);
   }
   return names;
 }
@@ -71,6 +72,17 @@ Result<Topics> Cluster::FindTopics() const {
   std::set<std::string> names = LG_TRY(MatchPatterns());
   names.insert_range(names_);
   return Describe(names);
+}
+
+std::vector<std::string> Cluster::UnmatchedPatterns(const Topics& topics) const {
+  std::vector<std::string> unmatched;
+  for (const auto& [text, pattern] : patterns_) {
+    const auto matches = [&](const std::string& topic) {
+      return regexec(pattern.get(), topic.c_str(), 0, nullptr, 0) == 0;
+    };
+    if (std::ranges::none_of(std::views::keys(topics), matches)) unmatched.push_back(text);
+  }
+  return unmatched;
 }
 
 Result<Topics> Cluster::Describe(const std::set<std::string>& names) const {

@@ -30,6 +30,8 @@ class Cluster {
 
   // Those of the source's topics that exist.
   Result<Topics> FindTopics() const;
+  // The source's patterns that match none of the topics.
+  std::vector<std::string> UnmatchedPatterns(const Topics& topics) const;
   // Leaves out those that do not exist.
   Result<Topics> Describe(const std::set<std::string>& names) const;
 
@@ -45,7 +47,7 @@ class Cluster {
 
   std::unique_ptr<Client> client_;
   std::set<std::string> names_;
-  std::vector<std::shared_ptr<regex_t>> patterns_;
+  std::map<std::string, std::shared_ptr<regex_t>> patterns_;
 };
 
 }  // namespace lakegate::sources::kafka

@@ -146,6 +146,27 @@ Status ParseFormat(const Json& json, SourceConfig& source) {
   return {};
 }
 
+// librdkafka reads as much of a port as it can, and would dial another one.
+Status CheckBrokerPorts(std::string brokers) {
+  std::ranges::replace(brokers, ' ', ',');
+  for (const std::string& broker : Split(brokers, ',')) {
+    std::string_view address = broker;
+    if (const size_t scheme = address.find("://"); scheme != std::string_view::npos) {
+      address.remove_prefix(scheme + 3);
+      address = address.substr(0, address.find('/'));
+    }
+    // An IPv6 address has a port only after its bracket.
+    const size_t colon = address.rfind(':');
+    if (colon == std::string_view::npos ||
+        (address.find(':') != colon && address[colon - 1] != ']'))
+      continue;
+    const int64_t port = ParseInteger(Trim(address.substr(colon + 1))).value_or(0);
+    if (port < 1 || port > UINT16_MAX)
+      return Invalid("the broker '{}' needs a port from 1 to {}", Excerpt(broker), UINT16_MAX);
+  }
+  return {};
+}
+
 Result<SourceConfig> ParseSource(const Json& json, const std::string& name) {
   for (const auto& member : json.items()) {
     LG_TRY(CheckAmong(
@@ -158,6 +179,7 @@ Result<SourceConfig> ParseSource(const Json& json, const std::string& name) {
   source.group = LG_TRY(GetOr(json, "group", "lakegate-" + name));
   if (source.brokers.empty() || source.group.empty())
     return Invalid("'brokers' and 'group' must not be empty");
+  LG_TRY(CheckBrokerPorts(source.brokers));
   LG_TRY(ParseTopics(json, source));
   LG_TRY(ParseFormat(json, source));
   LG_TRY(ParseTarget(json, source));

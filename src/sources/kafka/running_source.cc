@@ -9,14 +9,19 @@ namespace {
 
 using state::SourceOffsets;
 
-// The end of each partition. A topic that is named but missing goes to `trouble`.
-Result<SourceOffsets> FindEnds(const Feed& feed, std::string& trouble) {
-  const Topics topics = LG_TRY(feed.cluster->FindTopics());
-  for (const std::string& topic : feed.config.topics) {
-    if (trouble.empty() && !topic.starts_with('^') && !topics.contains(topic))
-      trouble = fmt::format("topic {} does not exist", topic);
+// Empty if each topic that is named exists.
+std::string MissingTopicError(const SourceConfig& config, const Topics& topics) {
+  for (const std::string& topic : config.topics) {
+    if (!topic.starts_with('^') && !topics.contains(topic))
+      return fmt::format("topic {} does not exist", topic);
   }
-  return feed.cluster->Locate(topics, {Start::Kind::kLatest});
+  return "";
+}
+
+// A pattern may wait for its topics, so this is no error.
+Json UnmatchedNotice(const std::vector<std::string>& patterns) {
+  if (patterns.empty()) return {};
+  return fmt::format("no topic matches {} yet", Join(patterns, " or "));
 }
 
 void AddPartitions(const SourceOffsets& stored, const Result<SourceOffsets>& ends,
@@ -117,8 +122,9 @@ Result<Json> RunningSource::Describe() {
     ++member;
   }
   const SourceOffsets stored = LG_TRY(feed_.ReadOffsets());
-  const Result<SourceOffsets> ends = FindEnds(feed_, trouble);
-  if (!ends) trouble = ends.error().message;
+  const Result<BrokerProbe::Reply> found = probe_.Ask();
+  if (!found) trouble = found.error().message;
+  if (found && trouble.empty()) trouble = MissingTopicError(config, found->topics);
   const state::SourceControl control = LG_TRY(feed_.ReadControl());
   if (!control.error.empty()) trouble = control.error;
 
@@ -139,7 +145,10 @@ Result<Json> RunningSource::Describe() {
                                          : "retrying";
   json[config.routed ? "namespace" : "table"] =
       config.routed ? catalog::ToString(config.table.space) : catalog::ToString(config.table);
-  AddPartitions(stored, ends, owners, json);
+  json["notice"] =
+      found ? UnmatchedNotice(feed_.cluster->UnmatchedPatterns(found->topics)) : Json();
+  AddPartitions(stored, found.transform([](const auto& reply) { return reply.ends; }), owners,
+                json);
   return json;
 }
 

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <thread>
+#include "sources/kafka/broker_probe.h"
 #include "sources/kafka/consumer.h"
 #include "sources/kafka/feed.h"
 #include "sources/source.h"
@@ -28,6 +29,7 @@ class RunningSource final : public Source {
                 ConsumerMemory& memory, std::unique_ptr<Cluster> cluster);
 
   Feed feed_;
+  BrokerProbe probe_{*feed_.cluster};
   bool has_memory_ = true;
   std::list<Consumer> consumers_;
   std::vector<std::jthread> threads_;

@@ -199,6 +199,8 @@ def test_tables_in_trouble_come_first_with_their_causes(server):
     alerts = firing(server)
     assert "fails its checksum" in alerts["LakegateBatchesSetAside", "db.aside"]["cause"]
     assert lost.name in alerts["LakegateMaintenanceFailing", "db.broken"]["cause"]
+    remedy = alerts["LakegateMaintenanceFailing", "db.broken"]["action"]
+    assert "`lakegate maintain db.broken compact`" in remedy
     assert activity(server, "db.busy")["alerts"] == [alerts["LakegateSnapshotsCutShort", "db.busy"]]
     assert [(table["name"], table["status"]) for table in overview(server)["tables"]] == [
         ("db.aside", "critical"),

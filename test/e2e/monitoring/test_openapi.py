@@ -163,7 +163,7 @@ def maintain_and_watch(api):
     ).commit_transaction()
     wait_until(lambda: api("describeTable")["mirrors"]["delta"]["status"] == "current")
     wait_until(lambda: api("getOverview", since=0)["alerts"])
-    assert api("searchTables", match="db", limit=1, cluster="true")["tables"]
+    assert api("searchTables", match="db", limit=1, cluster=True)["tables"]
     api("countStorageRequests")
 
 

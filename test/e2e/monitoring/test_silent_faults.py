@@ -100,6 +100,8 @@ def test_rows_that_cannot_be_published_fail_a_scan_and_make_a_load_raise_an_aler
     assert "cannot publish" in changes.stderr
     assert server.read("db.t").num_rows == 0
     wait_until(lambda: "LakegateStaleLoads" in alerts_of(server))
+    [alert] = server.call("GET", table_path("db.t", "/activity"))["alerts"]
+    assert str(in_the_way) in alert["cause"]
     assert scrape(server)['lakegate_table_stale_loads{table="db.t"}'] == 1
 
     in_the_way.unlink()
