@@ -14,13 +14,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyiceberg.exceptions import CommitFailedException, ValidationException
 
 from harness.browser import firefox
 from harness.server import ROOT, Server, ndjson
@@ -49,26 +48,20 @@ def stream(server: Server, table: str) -> Callable[[], None]:
     def send() -> None:
         share = 1 + 0.35 * math.sin(time.monotonic() / 9 + mean) + random.uniform(-0.25, 0.25)
         body = b"".join(lines[: int(mean * share)])
-        if table == "iot.readings" and random.random() < 0.05:
-            body += b'{"user_id": "unknown"}\n'
-        server.post(table, body, query={"on-error": "dead-letter"}).ok()
+        server.post(table, body).ok()
 
     return send
 
 
 def race(server: Server) -> Callable[[], None]:
-    """Writers that overtake each other, on a table that keeps too few snapshots for them."""
-    flags = ["--property=lakegate.snapshots.max=20", "--property=commit.retry.num-retries=0"]
-    server.cli("create", "shop.orders", "id long", *flags)
+    """Writers that overtake each other."""
+    server.cli("create", "shop.orders", "id long")
     catalog = server.catalog()
 
     def commit() -> None:
         writers = [catalog.load_table("shop.orders") for _ in range(random.randint(2, 4))]
         for writer in writers:
             writer.append(pa.table({"id": [1, 2]}))
-        if random.random() < 0.2:
-            with suppress(CommitFailedException, ValidationException):
-                writers[0].delete()
         time.sleep(0.4)
 
     return commit
