@@ -29,7 +29,8 @@ Result<Response> Await(Maintenance& maintenance, const Request& request, int64_t
 Result<bool> GoesBeyondTheRules(server::Lake& lake, const TableName& name, std::string_view task,
                                 const StringMap& parameters) {
   if (!task.starts_with("expire-")) return task == "remove-orphans";
-  return !parameters.empty() || !LG_TRY(lake.tables().Load(name))->settings.automatic_maintenance;
+  const bool has_own_rules = parameters.size() > parameters.count("if-fingerprint");
+  return has_own_rules || !LG_TRY(lake.tables().Load(name))->settings.automatic_maintenance;
 }
 
 Result<Response> StartTask(server::Lake& lake, Maintenance& maintenance, const Request& request) {

@@ -65,12 +65,21 @@ Result<bool> ExpireSnapshots(const Context& context, Work& work) {
     const table::Expiry expiry{
         .until_ms = draft.now_ms() - std::min(request.older_than_ms.value_or(0), draft.now_ms()),
         .spared = std::max<int64_t>(0, request.retain_last.value_or(1) - listed)};
-    past_versions = LG_TRY(context.database().Read([&](state::Sql& sql) -> Result<int64_t> {
-      const int64_t last = LG_TRY(LastExpiredVersion(sql, draft.base().id, expiry, draft.now_ms()));
-      return CountVersionsUpTo(sql, draft.base().id, last);
-    }));
+    const auto find_last = [expiry, table_id = draft.base().id,
+                            now_ms = draft.now_ms()](state::Sql& sql) {
+      return LastExpiredVersion(sql, table_id, expiry, now_ms);
+    };
+    const int64_t last = LG_TRY(context.database().Read(find_last));
+    past_versions = LG_TRY(context.database().Read(
+        [&](state::Sql& sql) { return CountVersionsUpTo(sql, draft.base().id, last); }));
     draft.Expire(expiry);
-    if (past_versions > 0) names.push_back(fmt::format("{} past versions", past_versions));
+    if (past_versions > 0) names.push_back(fmt::format("past versions up to {}", last));
+    if (!request.if_fingerprint.empty()) {
+      draft.Require([find_last, last](state::Sql& sql) -> Status {
+        if (LG_TRY(find_last(sql)) <= last) return {};
+        return Fail(ErrorKind::kConflict, "a consumer has moved on, so more would expire");
+      });
+    }
     return work.NoteRemoval(std::move(names));
   }));
   work.report = {{"snapshots", retired.snapshot_ids.size()}, {"refs", retired.refs.size()}};
