@@ -11,6 +11,9 @@ from harness.spark import spark_session
 
 
 def pytest_collection_modifyitems(items):
+    # The files that set their own timeouts take longest, so they start first.
+    longest = {item.path for item in items if item.get_closest_marker("timeout")}
+    items.sort(key=lambda item: item.path not in longest)
     # A slow test may first fetch a whole engine, or wait while another process does.
     for item in items:
         if item.get_closest_marker("slow") and not item.get_closest_marker("timeout"):
