@@ -13,8 +13,11 @@ export class ApiError extends Error {
   }
 }
 
-/** `me` is the reply of /api/v1/me. `onRefused` is called when the token stops working. */
-export const session = { me: null, onRefused: () => {} };
+/**
+ * `me` is the reply of /api/v1/me. `signal` aborts when this user signs out. `onRefused` is called
+ * when the token stops working.
+ */
+export const session = { me: null, signal: null, onRefused: () => {} };
 
 /** It lasts as long as the browser's tab. */
 export function keepToken(token) {

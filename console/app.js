@@ -228,6 +228,7 @@ function showConsole(signal) {
 async function start(message) {
   running.abort();
   const { signal } = (running = new AbortController());
+  session.signal = signal;
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   fill(document.getElementById("toasts"));
   try {

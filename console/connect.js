@@ -4,15 +4,12 @@ import { session } from "./api.js";
 import { fill, h } from "./dom.js";
 import { apiPath, backticked, shell, split } from "./names.js";
 import { onPulse, pulse } from "./pulse.js";
+import { sqlName } from "./query.js";
 import { card, choice, code, heading, notice } from "./widgets.js";
 
 const url = () => new URL(".", location.href).href.replace(/\/$/, "");
 const lines = (...parts) => parts.filter((part) => part !== false).join("\n");
-const doubleQuoted = (part) => `"${part.replaceAll('"', '""')}"`;
 const literals = (parts) => parts.map((part) => JSON.stringify(part)).join(", ");
-/** DuckDB sees a nested namespace as one schema with dots in its name. */
-const sqlName = (parts) =>
-  `lake.${doubleQuoted(parts.slice(0, -1).join("."))}.${doubleQuoted(parts.at(-1))}`;
 
 export const ingestSnippet = (name) =>
   lines(
@@ -32,10 +29,10 @@ const ENGINES = {
       `table = catalog.load_table((${literals(parts)}))`,
       "print(table.scan(limit=10).to_arrow())",
     ),
-  DuckDB: (_name, parts, token) =>
+  DuckDB: (name, _parts, token) =>
     lines(
       `ATTACH '' AS lake (TYPE iceberg, ENDPOINT '${url()}', ${token ? "TOKEN 'YOUR_TOKEN'" : "AUTHORIZATION_TYPE none"});`,
-      `SELECT * FROM ${sqlName(parts)} LIMIT 10;`,
+      `SELECT * FROM lake.${sqlName(name)} LIMIT 10;`,
     ),
   Spark: (_name, parts, token) =>
     lines(
@@ -48,7 +45,7 @@ const ENGINES = {
       "  --conf spark.sql.catalog.lake.cache-enabled=false \\",
       `  -e ${shell(`SELECT * FROM lake.${parts.map(backticked).join(".")} LIMIT 10`)}`,
     ),
-  Trino: (_name, parts, token) =>
+  Trino: (name, parts, token) =>
     lines(
       "# etc/catalog/lake.properties",
       "connector.name=iceberg",
@@ -59,7 +56,7 @@ const ENGINES = {
       parts.length > 2 && "iceberg.rest-catalog.nested-namespace-enabled=true",
       "# For a local disk or HDFS. On S3, set fs.native-s3.enabled instead.",
       "fs.hadoop.enabled=true",
-      `# Then: SELECT * FROM ${sqlName(parts).replace(/[\r\n]/g, " ")} LIMIT 10`,
+      `# Then: SELECT * FROM lake.${sqlName(name).replace(/[\r\n]/g, " ")} LIMIT 10`,
     ),
   Flink: (_name, parts, token) =>
     lines(
@@ -83,8 +80,15 @@ let engine = "PyIceberg";
 export function connectTab(_signal, name) {
   const needsToken = session.me.authentication;
   const output = h("");
+  const tokenHint = h("span");
   const draw = (chosen) => {
     engine = chosen;
+    fill(
+      tokenHint,
+      engine === "DuckDB"
+        ? [" Replace ", h("code", "YOUR_TOKEN"), " with your token."]
+        : [" Put your token in ", h("code", "LAKEGATE_TOKEN"), "."],
+    );
     fill(output, code(ENGINES[engine](name, split(name), needsToken), "Copy the snippet"));
   };
   draw(engine);
@@ -102,7 +106,7 @@ export function connectTab(_signal, name) {
       h(
         "p.muted",
         "Engines read and write the files themselves, so they must reach the warehouse as the server does.",
-        needsToken && [" Put your token in ", h("code", "LAKEGATE_TOKEN"), "."],
+        needsToken && tokenHint,
       ),
     ),
   );

@@ -95,19 +95,52 @@ async function runCheck(source, refresh, signal) {
   }
 }
 
+const checkResults = (source) =>
+  new Map(source["last-check"]?.tables.map((each) => [each["source-table"], each]));
+
+function replacedTables(source, tables) {
+  const results = checkResults(source);
+  const counted = (key) => (table) => count(results.get(table["source-table"])?.[key]);
+  const check = source["last-check"];
+  return [
+    stackedGrid(
+      "Tables to replace",
+      [
+        ["Table", ({ table }) => h("span.name", { title: table }, table), "prose"],
+        ["Rows here", counted("rows"), "number"],
+        ["Rows in the database", counted("source-rows"), "number"],
+      ],
+      tables.slice(0, MAX_TABLES),
+      (table) => table["source-table"],
+    ),
+    tables.length > MAX_TABLES &&
+      h("p", h("b", `And ${count(tables.length - MAX_TABLES)} more, which are not listed.`)),
+    h(
+      "p.muted",
+      check
+        ? `The counts are those of the check at ${time(check.time)} UTC.`
+        : "No check has counted the rows.",
+    ),
+  ];
+}
+
 /** Without a table it starts afresh with all. */
 function askToResync(source, table, refresh) {
+  const tables = table ? [table] : source.tables.filter(({ state }) => state !== "dropped");
   const submit = async () => {
     await post(pathOf(source, "resync"), { query: { table: table?.["source-table"] } });
     refresh();
   };
   formDialog(
     table ? `Resync ${table.table}` : `Resync all of ${source.name}`,
-    h(
-      "p",
-      table ? "The table is" : "Every table is",
-      " copied from the database again, and the copy replaces all its rows, including any that others have written to it. Until then readers see it as it is.",
-    ),
+    [
+      h(
+        "p",
+        table ? "The table is" : "Every table is",
+        " copied from the database again, and the copy replaces all its rows here, including any that others have written to it. Until then readers see it as it is.",
+      ),
+      tables.length > 0 && replacedTables(source, tables),
+    ],
     { verb: "Resync", isDangerous: true, submit },
   );
 }
@@ -137,7 +170,7 @@ function checkCell(result) {
 }
 
 function tableList(source, refresh) {
-  const results = new Map(source["last-check"]?.tables.map((each) => [each["source-table"], each]));
+  const results = checkResults(source);
   const rank = (table) => Object.keys(STATES).indexOf(table.state);
   const sorted = source.tables.toSorted((a, b) => rank(a) - rank(b));
   const resync = (table) =>

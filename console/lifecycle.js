@@ -138,13 +138,16 @@ export function lifecycleTab(signal, name) {
         effects(shown),
         h("p.muted", "The rules stay in force, so more goes as the table grows and ages."),
       ];
-      const isDangerous = removesAnything(reply);
       removalDialog(`Save the rules of ${name}`, reply, {
-        verb: isDangerous ? "Save and remove" : "Save",
-        isDangerous,
+        action: (shown) =>
+          removesAnything(shown)
+            ? { verb: "Save and remove", isDangerous: true }
+            : { verb: "Save" },
         preview: () => preview(changed),
-        // Not the snapshots, of which a busy table has more every time.
-        differs: (fresh, shown) => exceeds(fresh.partitions, shown.partitions),
+        // A busy table has more snapshots every time, so only the first to go is news.
+        differs: (fresh, shown) =>
+          exceeds(fresh.partitions, shown.partitions) ||
+          (fresh.snapshots.snapshots > 0 && shown.snapshots.snapshots === 0),
         render,
         submit,
       });

@@ -1,6 +1,6 @@
 // A table's maintenance: what comes next, past jobs, and running a task after a dry run.
 
-import { get, may, post } from "./api.js";
+import { get, may, post, session } from "./api.js";
 import { h } from "./dom.js";
 import { ago, bytes, capital, count, plural, rowCount, time, words } from "./format.js";
 import { apiPath } from "./names.js";
@@ -45,14 +45,15 @@ function outcome(report) {
 const readable = (text) =>
   capital(text.replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (at) => `${time(at)} UTC`));
 
-async function follow(name, job, onChange) {
+async function follow(signal, name, job, onChange) {
   try {
     while (job.status === "queued" || job.status === "running") {
-      job = await get(apiPath(name, `/jobs/${job.job}`), { query: { wait: true } });
+      job = await get(apiPath(name, `/jobs/${job.job}`), { query: { wait: true }, signal });
     }
     if (job.error) throw new Error(job.error);
     toast(`${words(job.task)} is done: ${outcome(job.result)}.`);
   } catch (error) {
+    if (signal.aborted) return;
     toast(`${words(job.task)}: ${error.message}`, "critical");
   }
   onChange();
@@ -69,20 +70,21 @@ function findings(plan) {
 async function offerTask(name, task, onChange) {
   const path = apiPath(name, `/maintenance/${task}`);
   const address = location.hash;
-  const preview = () => post(path, { query: { "dry-run": true } });
+  // Not the page's signal, since a job's outcome is worth telling on any page.
+  const { signal } = session;
+  const preview = () => post(path, { query: { "dry-run": true }, signal });
   const plan = await preview();
   if (location.hash !== address) return;
   const title = `${words(task)}: ${name}`;
   const verb = "Run now";
   const start = async (query) => {
-    follow(name, await post(path, { query }), onChange);
+    follow(signal, name, await post(path, { query, signal }), onChange);
     onChange();
   };
   if (!DELETING_TASKS.includes(task))
     return formDialog(title, findings(plan.result), { verb, submit: () => start({}) });
   removalDialog(title, plan, {
-    verb,
-    isDangerous: true,
+    action: () => ({ verb, isDangerous: true }),
     preview,
     differs: (fresh, shown) => fresh.fingerprint !== shown.fingerprint,
     render: ({ result }) => findings(result),
@@ -91,13 +93,22 @@ async function offerTask(name, task, onChange) {
   });
 }
 
-function taskButton(name, task, text, onChange) {
-  const disabled = !may("write", name);
+/** Why the server would refuse the task. A writer may only hasten what the rules do anyway. */
+function obstacle(name, task, mode) {
+  if (may("admin", name)) return null;
+  if (task === "remove-orphans") return "Needs the admin grant on this table";
+  if (task.startsWith("expire-") && mode === "off")
+    return "Needs the admin grant while this table's maintenance is off";
+  return may("write", name) ? null : "Needs the write grant on this table";
+}
+
+function taskButton(name, task, onChange, { text, mode }) {
+  const reason = obstacle(name, task, mode);
   return h(
     "button",
     {
-      disabled,
-      title: disabled && "Needs the write grant on this table",
+      disabled: reason !== null,
+      title: reason,
       "aria-label": text ? null : `Run ${task}`,
       onclick: acting(() => offerTask(name, task, onChange)),
     },
@@ -105,7 +116,8 @@ function taskButton(name, task, text, onChange) {
   );
 }
 
-export const compactButton = (name, onChange) => taskButton(name, "compact", "Compact…", onChange);
+export const compactButton = (name, onChange) =>
+  taskButton(name, "compact", onChange, { text: "Compact…" });
 
 function forecast(name, { mode, health, next }, onChange) {
   return [
@@ -131,7 +143,7 @@ function forecast(name, { mode, health, next }, onChange) {
           ],
           [
             "Action",
-            ([task]) => task !== "delete-files" && taskButton(name, task, null, onChange),
+            ([task]) => task !== "delete-files" && taskButton(name, task, onChange, { mode }),
             "number",
           ],
         ],

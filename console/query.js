@@ -3,6 +3,7 @@
 import { scan } from "./api.js";
 import { split } from "./names.js";
 
+/** DuckDB and Trino see a nested namespace as one schema with dots in its name. */
 export function sqlName(table) {
   const parts = split(table);
   return [parts.slice(0, -1).join("."), parts.at(-1)]

@@ -30,18 +30,24 @@ export const exceeds = (fresh, shown) =>
     return typeof value === "number" && value > (shown?.[key] ?? 0);
   });
 
-/** A formDialog that shows `render(shown)`, and submits only if a new `preview()` does not differ. */
-export function removalDialog(title, shown, { preview, differs, render, submit, ...options }) {
+/**
+ * A formDialog that shows `render(shown)`, and submits only if a new `preview()` does not differ.
+ * `action(shown)` gives its button's `verb` and `isDangerous`.
+ */
+export function removalDialog(title, shown, { preview, differs, render, submit, action }) {
   const content = h(".stack", render(shown));
   const element = formDialog(title, content, {
-    ...options,
+    ...action(shown),
     submit: async () => {
       const fresh = await preview();
       if (!element.open) throw new Error("The dialog was closed, so nothing was done.");
-      if (!differs(fresh, shown)) return submit();
+      if (!differs(fresh, shown)) return submit(fresh);
       shown = fresh;
       fill(content, render(shown));
-      element.querySelector("footer button:last-child").className = "danger";
+      const { verb, isDangerous } = action(shown);
+      const button = element.querySelector("footer button:last-child");
+      button.className = isDangerous ? "danger" : "primary";
+      fill(button, verb);
       throw new Error(
         "What would go has changed, so nothing was done. Check the new figures, and confirm again.",
       );

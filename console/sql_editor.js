@@ -1,15 +1,23 @@
 // A field for SQL that completes the names of tables and columns.
 
-import { scan } from "./api.js";
+import { get, scan } from "./api.js";
 import { fill, h } from "./dom.js";
+import { split } from "./names.js";
 
 const MAX_OFFERS = 8;
+const MAX_MATCHES = 200;
+const MAX_DESCRIBED = 20;
 const PAUSE_MS = 120;
 const NAME_AT_END = /[\p{L}\p{N}_.]+$/u;
 const QUALIFIED_NAMES = /[\p{L}\p{N}_]+(\.[\p{L}\p{N}_]+)+/gu;
 
 const quoted = (name) =>
   /^[a-z_][a-z0-9_]*$/i.test(name) ? name : `"${name.replaceAll('"', '""')}"`;
+
+function asTyped(table) {
+  const parts = split(table);
+  return `${quoted(parts.slice(0, -1).join("."))}.${quoted(parts.at(-1))}`;
+}
 
 /** Tab takes the offered name, and Ctrl+Enter calls `onRun`. */
 export function sqlEditor(signal, text, onRun) {
@@ -18,6 +26,15 @@ export function sqlEditor(signal, text, onRun) {
       ({ rows }) => rows,
       () => [],
     );
+  const tablesWith = (match) =>
+    get("api/v1/tables", { signal, query: { match, limit: MAX_MATCHES } }).then(
+      ({ tables }) => tables.map((table) => asTyped(table.name)),
+      () => [],
+    );
+  const describe = async (name) =>
+    (await tablesWith(name)).includes(name)
+      ? (await ask(`DESCRIBE ${name}`)).map((row) => quoted(row.column_name))
+      : [];
   const area = h("textarea.mono", {
     rows: 7,
     spellcheck: "false",
@@ -27,7 +44,6 @@ export function sqlEditor(signal, text, onRun) {
   area.value = text;
   const list = h(".offers", { role: "listbox", "aria-label": "Names" });
   const columns = new Map();
-  let tables;
   let offers = [];
   let chosen = 0;
   let timer;
@@ -58,26 +74,16 @@ export function sqlEditor(signal, text, onRun) {
     show([]);
   };
   const offer = async () => {
-    tables ??= ask("SHOW TABLES").then((rows) =>
-      rows.map((row) => `${quoted(row.namespace)}.${quoted(row.name)}`),
-    );
-    const known = await tables;
-    const named = (area.value.match(QUALIFIED_NAMES) ?? []).filter((name) => known.includes(name));
-    for (const name of named) {
-      if (!columns.has(name))
-        columns.set(
-          name,
-          ask(`DESCRIBE ${name}`).then((rows) => rows.map((row) => quoted(row.column_name))),
-        );
-    }
-    const all = new Set([
-      ...(await Promise.all(named.map((name) => columns.get(name)))).flat(),
-      ...known,
-    ]);
+    const statement = area.value;
     const start = typed().toLowerCase();
+    if (!start) return;
+    const named = [...new Set(statement.match(QUALIFIED_NAMES))].slice(0, MAX_DESCRIBED);
+    for (const name of named) if (!columns.has(name)) columns.set(name, describe(name));
+    const found = await Promise.all([...named.map((name) => columns.get(name)), tablesWith(start)]);
+    if (area.value !== statement || typed().toLowerCase() !== start) return;
     const fits = (name) =>
       name.toLowerCase() !== start && name.toLowerCase().replaceAll('"', "").startsWith(start);
-    show(start ? [...all].filter(fits).slice(0, MAX_OFFERS) : []);
+    show([...new Set(found.flat())].filter(fits).slice(0, MAX_OFFERS));
   };
 
   area.oninput = () => {

@@ -40,7 +40,9 @@ export function tablePage(signal, { table: name, tab, query }) {
   });
   // On a narrow screen the tabs scroll.
   requestAnimationFrame(() =>
-    document.querySelector(".tabs [aria-current]")?.scrollIntoView({ block: "nearest" }),
+    document
+      .querySelector(".tabs [aria-current]")
+      ?.scrollIntoView({ block: "nearest", inline: "center" }),
   );
   const isReadOnly = isFollowed(name);
   const content = TABS.find(([path]) => path === tab)?.[2];

@@ -38,8 +38,12 @@ function send(table, query, file, key, onProgress, signal) {
     if (signal.aborted) return reject(new ApiError(0, "The upload is stopped."));
     const request = new XMLHttpRequest();
     request.open("POST", apiPath(table, `/rows?${new URLSearchParams(query)}`));
-    const headers = { ...authorization(), ...headersOf(file),
-      "Lakegate-File": encodeURIComponent(file.name), ...(key && { "Idempotency-Key": key }) };
+    const headers = {
+      ...authorization(),
+      ...headersOf(file),
+      "Lakegate-File": encodeURIComponent(file.name),
+      ...(key && { "Idempotency-Key": key }),
+    };
     for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);
     request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
     request.onload = () =>
@@ -112,7 +116,10 @@ const readingControls = () => ({
     ]),
   ),
   ...Object.fromEntries(
-    Object.entries(TEXT_OPTIONS).map(([option, [, placeholder]]) => [option, input({ placeholder })]),
+    Object.entries(TEXT_OPTIONS).map(([option, [, placeholder]]) => [
+      option,
+      input({ placeholder }),
+    ]),
   ),
 });
 
@@ -125,6 +132,7 @@ function openUpload(table, files) {
   const chosen = h("span");
   const findings = h(".stack", { "aria-live": "polite" });
   let suggested = "";
+  let hasHadFile = false;
   let transfer = new AbortController();
   let timer;
 
@@ -166,11 +174,16 @@ function openUpload(table, files) {
         findings,
         notice("critical", reply.message),
         questionsIn([reply.message], set),
-        h(".actions.start", h("button", { type: "button", onclick: () => examineSoon(0) }, "Check again")),
+        h(
+          ".actions.start",
+          h("button", { type: "button", onclick: () => examineSoon(0) }, "Check again"),
+        ),
       );
     }
     const isJson = /\.(nd)?jsonl?(\.gz|\.zst)?$/i.test(file.name);
-    fill(findings, preview(reply, target, { set, keepAsText, isJson }));
+    // Only CSV has the option that names the text of an empty cell, and it takes one text.
+    const readAsEmpty = !isJson && !query.null && ((word) => set("null", word));
+    fill(findings, preview(reply, target, { set, keepAsText, readAsEmpty }));
     upload.disabled = false;
   };
   // Nothing can be uploaded until the findings are those of the present file, name and options.
@@ -192,6 +205,9 @@ function openUpload(table, files) {
       chosen,
       file ? [h("b", file.name), ` ${bytes(file.size)}`] : "Choose a file, or drop it here",
     );
+    // Answers are about one file. What was set before the first is meant for that one.
+    if (file && hasHadFile) for (const control of Object.values(controls)) control.value = "";
+    hasHadFile ||= Boolean(file);
     if (file && name.value === suggested) name.value = suggested = nameFor(file);
     examineSoon(0);
   };

@@ -77,7 +77,7 @@ function destination(report, table) {
   );
 }
 
-function remarksOn(column, { set, keepAsText }) {
+function remarksOn(column, { keepAsText, readAsEmpty }) {
   const name = h("b", column.name);
   const words = column["text-because-of"];
   const remark = (text, button) =>
@@ -88,12 +88,17 @@ function remarksOn(column, { set, keepAsText }) {
     column.rounded &&
       remark(
         ` is a ${column.type}, which rounds numbers such as ${column.rounded}.`,
-        column.new && answer(`Keep ${column.name} as text`, () => keepAsText(column.name)),
+        // The option is a list with commas between the names.
+        column.new &&
+          !column.name.includes(",") &&
+          answer(`Keep ${column.name} as text`, () => keepAsText(column.name)),
       ),
     words &&
       remark(
         ` becomes text, because it has ${words.map((word) => `"${word}"`).join(", ")} among its numbers or dates.`,
-        set && words.length === 1 && answer(`Read ${words[0]} as empty`, () => set("null", words[0])),
+        readAsEmpty &&
+          words.length === 1 &&
+          answer(`Read ${words[0]} as empty`, () => readAsEmpty(words[0])),
       ),
   ];
 }
@@ -121,16 +126,17 @@ function samples({ columns, rows }) {
   );
 }
 
-/** `answers.set(option, value)` and `answers.keepAsText(column)` change how the file is read. */
+/**
+ * `answers.set(option, value)`, `answers.keepAsText(column)` and, where it is on offer,
+ * `answers.readAsEmpty(word)` change how the file is read.
+ */
 export function preview(report, table, answers) {
   const losses = lossesIn(report);
-  // Only CSV has the option that names the text of an empty cell.
-  const forColumns = { ...answers, set: answers.isJson ? null : answers.set };
   return [
     destination(report, table),
     report["left-out"].length > 0 &&
       notice("warning", "Left out, since no value shows a type: ", names(report["left-out"])),
-    report.columns.map((column) => remarksOn(column, forColumns)),
+    report.columns.map((column) => remarksOn(column, answers)),
     losses.length > 0 &&
       notice(
         "warning",

@@ -1,6 +1,6 @@
 // The parts that pages are made of.
 
-import { poll } from "./api.js";
+import { poll, session } from "./api.js";
 import { fill, h, icon, patch } from "./dom.js";
 import { count, words } from "./format.js";
 
@@ -208,12 +208,13 @@ const isRepeat = (event) => event.detail > 1;
 export const acting = (action) => async (event) => {
   const button = event.currentTarget;
   if (busy.has(button) || isRepeat(event)) return;
+  const { signal } = session;
   busy.add(button);
   button.setAttribute("aria-busy", "true");
   try {
     await action();
   } catch (error) {
-    toast(error.message, "critical");
+    if (!signal.aborted && error.name !== "AbortError") toast(error.message, "critical");
   } finally {
     busy.delete(button);
     button.removeAttribute("aria-busy");
@@ -244,6 +245,7 @@ export function dialog(title, ...content) {
  * meanwhile, since the request would go on, unless it `isStoppable`: then closing it must stop that.
  */
 export function formDialog(title, content, { verb, isDangerous, isStoppable, submit }) {
+  const { signal } = session;
   const errors = h("");
   const button = h(
     "button",
@@ -267,7 +269,8 @@ export function formDialog(title, content, { verb, isDangerous, isStoppable, sub
       element.close();
     } catch (error) {
       // Going back in the browser closes every dialog.
-      if (!element.open && !isStoppable) toast(`${title}: ${error.message}`, "critical");
+      if (!element.open && !isStoppable && !signal.aborted)
+        toast(`${title}: ${error.message}`, "critical");
       fill(errors, notice("critical", error.message));
       errors.scrollIntoView({ block: "nearest" });
     }

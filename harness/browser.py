@@ -10,9 +10,9 @@ from harness.jvm import conda_environment
 
 sys.path.insert(0, str(overlay.packages("playwright")))
 
-from playwright.sync_api import Browser, expect, sync_playwright  # noqa: E402
+from playwright.sync_api import Browser, Error, expect, sync_playwright  # noqa: E402
 
-__all__ = ["expect", "firefox"]
+__all__ = ["Error", "expect", "firefox"]
 
 PREFERENCES: dict[str, str | float | bool] = {
     # With these the browser looks up no name, so it cannot call its maker's servers.

@@ -1,33 +1,15 @@
 """The console in Firefox, against the real server."""
 
 import re
-from urllib.parse import quote
 
 import pyarrow as pa
 import pytest
 from pyiceberg.exceptions import CommitFailedException
 
 from harness.browser import expect
+from harness.console import ADMIN, QUOTED_MARKUP, button, open_tab, page_of, start_guarded
 from harness.kafka import PASSWORD, USER, Kafka
 from harness.server import ndjson, table_path
-
-MARKUP = """<img src=x onerror="document.title='owned'">"""
-ADMIN = "admin-token-for-the-console-tests"
-
-
-def page_of(table, tab=""):
-    return f"#/tables/{quote(table, safe='')}/{tab}"
-
-
-def start_guarded(start_server, tmp_path):
-    (tmp_path / "token").write_text(ADMIN)
-    server = start_server("--admin-token-file", str(tmp_path / "token"))
-    server.token = ADMIN
-    return server
-
-
-def open_tab(page, title):
-    page.get_by_role("navigation", name="Table", exact=True).get_by_text(title, exact=True).click()
 
 
 def cells(page, column):
@@ -49,15 +31,15 @@ def tab_to(page, locator):
 
 
 def test_markup_stays_text_and_long_numbers_stay_exact(server, visit):
-    space, name = "<b>d/b & #?%", f"a.b{MARKUP}"
+    space, name = "<b>d/b & #?%", f"a.b{QUOTED_MARKUP}"
     table = f"{space}.`{name}`"
     ids = [2**63 - 1, -(2**53) - 1]
-    server.post_rows(table, [{"id": ids[0], MARKUP: MARKUP}], wait="visible")
+    server.post_rows(table, [{"id": ids[0], QUOTED_MARKUP: QUOTED_MARKUP}], wait="visible")
     first = str(server.describe(table)["current-snapshot-id"])
-    body = ndjson([{"id": ids[1], "__proto__": {"n": ids[0]}}, {"id": 1, "_change": MARKUP}])
+    body = ndjson([{"id": ids[1], "__proto__": {"n": ids[0]}}, {"id": 1, "_change": QUOTED_MARKUP}])
     query = {"on-error": "dead-letter", "wait": "visible"}
-    server.post(table, body, headers={"User-Agent": MARKUP}, query=query).ok()
-    server.cli("set", table, f"note={MARKUP}")
+    server.post(table, body, headers={"User-Agent": QUOTED_MARKUP}, query=query).ok()
+    server.cli("set", table, f"note={QUOTED_MARKUP}")
 
     page = visit(server)
     page.get_by_role("table", name="Tables").get_by_role("link", name=table, exact=True).click()
@@ -69,7 +51,7 @@ def test_markup_stays_text_and_long_numbers_stay_exact(server, visit):
         ("Data", page.get_by_role("table", name="Rows")),
     ]:
         open_tab(page, tab)
-        expect(where).to_contain_text(MARKUP)
+        expect(where).to_contain_text(QUOTED_MARKUP)
         expect(page.locator("main img")).to_have_count(0)
     assert sorted(cells(page, 1).all_inner_texts()) == sorted(map(str, ids))
     expect(page.get_by_role("table", name="Rows")).to_contain_text(f'{{"n": {ids[0]}}}')
@@ -141,7 +123,7 @@ def test_a_dropped_file_makes_a_table(server, visit):
         page.dispatch_event("body", "drop", {"dataTransfer": files})
 
     drop("id,city\n1,Oslo\n2,Lima\n")
-    page.get_by_role("button", name="Upload", exact=True).click()
+    button(page, "Upload").click()
     expect(cells(page, 2)).to_have_text(["Oslo", "Lima"])
 
     server.cli("set", "uploads.sales_2026", "lakegate.schema.evolution=strict")
@@ -150,7 +132,7 @@ def test_a_dropped_file_makes_a_table(server, visit):
     page.get_by_label("Keep bad rows").check()
     page.get_by_text("How the file is read").click()
     page.get_by_label("Text of an empty cell").fill("NA")
-    page.get_by_role("button", name="Upload", exact=True).click()
+    button(page, "Upload").click()
     expect(cells(page, 2)).to_have_count(3)
     assert {"id": 3, "city": None} in server.read("uploads.sales_2026").to_pylist()
 
@@ -163,7 +145,7 @@ def test_an_upload_whose_reply_was_lost_lands_once(server, visit, tmp_path):
     def upload():
         page.get_by_role("button", name="Upload a file").click()
         page.locator("input[type=file]").set_input_files(file)
-        page.get_by_role("button", name="Upload", exact=True).click()
+        button(page, "Upload").click()
 
     def lose_reply(route):
         key = {"Idempotency-Key": route.request.headers["idempotency-key"]}
@@ -215,7 +197,7 @@ def test_compaction_and_lifecycle_rules_by_keyboard_alone(server, visit):
     press("button", "Run now")
     expect(page.get_by_role("table", name="Jobs")).to_contain_text("CompactDone")
     # The lists have been refreshed since.
-    expect(page.get_by_role("button", name="Run compact", exact=True)).to_be_focused()
+    expect(button(page, "Run compact")).to_be_focused()
     assert server.describe("db.events")["data-files"] == 2
 
     page.keyboard.press("Control+k")
@@ -259,7 +241,7 @@ def test_it_shows_only_what_the_token_may_see(start_server, visit, tmp_path):
     expect(page.get_by_text("db.closed")).to_have_count(0)
     expect(page.get_by_role("button", name="Add rows")).to_have_count(0)
     open_tab(page, "Maintenance")
-    expect(page.get_by_role("button", name="Run compact", exact=True)).to_be_disabled()
+    expect(button(page, "Run compact")).to_be_disabled()
     open_tab(page, "Connect")
     expect(page.locator("pre")).to_contain_text("LAKEGATE_TOKEN")
     assert token not in page.content() + page.url
@@ -308,7 +290,7 @@ def test_a_kafka_source_is_added_paused_and_removed(server, visit, tmp_path_fact
         source.get_by_role("button", name="Resume").click()
         expect(source).to_contain_text("Rows3")
         source.get_by_role("button", name="Remove…").click()
-        page.get_by_role("button", name="Remove", exact=True).click()
+        button(page, "Remove").click()
         expect(page.get_by_text("No sources yet")).to_be_visible()
         assert server.read("web.clicks").num_rows == 3
 

@@ -1,9 +1,9 @@
 """History, revert, restore and dropped tables."""
 
 import pytest
-from screens import MARKUP, ODD_TABLE, address, button, check_layout, rows_of
 
 from harness.browser import expect
+from harness.console import ODD_TABLE, QUOTED_MARKUP, button, check_looks, page_of, rows_of
 from harness.reading import scan
 from harness.server import ndjson, table_path
 
@@ -20,10 +20,10 @@ def test_a_restore_takes_no_row_that_it_did_not_show(server, visit):
     first = publish(server, ODD_TABLE, [{"id": 1}])
     sender = {"Lakegate-Producer": "<b>ann", "Lakegate-Sequence": "1"}
     server.post(ODD_TABLE, ndjson([{"id": 2}, {"id": 3}]), headers=sender).ok()
-    page = visit(server, address(ODD_TABLE, "snapshots"))
+    page = visit(server, page_of(ODD_TABLE, "snapshots"))
     commits = rows_of(page, "Commits")
     expect(commits.first).to_contain_text("producer <b>ann+23")
-    check_layout(page, "history")
+    check_looks(page)
 
     button(commits.filter(has_text=str(first)), "Restore…").click()
     dialog = page.get_by_role("dialog")
@@ -33,7 +33,7 @@ def test_a_restore_takes_no_row_that_it_did_not_show(server, visit):
     expect(dialog.get_by_role("alert")).to_contain_text("nothing was done")
     expect(dialog).to_contain_text("2 commits, which added 3 rows")
     assert values(server, ODD_TABLE) == [1, 2, 3, 4]
-    check_layout(page, "restore")
+    check_looks(page)
 
     button(dialog, "Restore").click()
     expect(page.get_by_text("not in main")).to_have_count(2)
@@ -49,8 +49,8 @@ def test_a_restore_takes_no_row_that_it_did_not_show(server, visit):
 def test_a_revert_on_a_keyed_table_shows_the_rows_in_its_way(server, visit):
     server.cli("create", "db.t", "id long not null, v string", "--key=id")
     publish(server, "db.t", [{"id": n, "v": "old"} for n in (1, 2, 3)])
-    bad = publish(server, "db.t", [{"id": n, "v": MARKUP} for n in (1, 2, 3)])
-    page = visit(server, address("db.t", "snapshots"))
+    bad = publish(server, "db.t", [{"id": n, "v": QUOTED_MARKUP} for n in (1, 2, 3)])
+    page = visit(server, page_of("db.t", "snapshots"))
     button(rows_of(page, "Commits").filter(has_text=str(bad)), "Revert…").click()
     dialog = page.get_by_role("dialog")
     expect(dialog).to_contain_text("Rows to delete3Rows to bring back3")
@@ -61,7 +61,7 @@ def test_a_revert_on_a_keyed_table_shows_the_rows_in_its_way(server, visit):
         expect(dialog).to_contain_text(f"Rows to delete{3 - key}Rows to bring back{3 - key}")
         expect(dialog.get_by_role("alert")).to_contain_text("nothing was done")
     expect(dialog).to_contain_text("<img src=x")
-    check_layout(page, "revert")
+    check_looks(page)
     button(dialog, "Revert").click()
     expect(page.get_by_text("The revert deleted 1 row and brought back 1.")).to_be_visible()
     assert values(server, "db.t", "v") == ["new", "new", "old"]
@@ -90,7 +90,7 @@ def test_the_server_refuses_an_undo_on_another_head(server, action):
 
 def test_history_is_paged_beyond_the_list_of_snapshots(server, visit):
     ids = [publish(server, "db.t", [{"id": n}]) for n in range(104)]
-    page = visit(server, address("db.t", "snapshots"))
+    page = visit(server, page_of("db.t", "snapshots"))
     shown = rows_of(page, "Commits").locator("code")
     expect(shown).to_have_count(100)
     found = shown.all_inner_texts()
@@ -114,8 +114,8 @@ def test_a_dropped_table_comes_back_under_a_free_name(server, visit):
     dropped = rows_of(page, "Dropped tables")
     expect(dropped).to_contain_text(["Are deleted in 7 days", "Stay at file:"])
     expect(dropped).to_have_count(2)
-    check_layout(page, "dropped")
-    button(dropped.filter(has_text=MARKUP), "Bring back…").click()
+    check_looks(page)
+    button(dropped.filter(has_text=QUOTED_MARKUP), "Bring back…").click()
     button(page, "Bring back").click()
     expect(page.get_by_role("alert")).to_contain_text("another name")
     page.get_by_label("Name", exact=True).fill(" db.back ")

@@ -89,3 +89,14 @@ def test_it_asks_for_a_changed_file_and_reports_losses(server, visit, tmp_path):
     expect(page.get_by_role("dialog")).to_contain_text("1 row with values that did not fit")
     button(page, "Upload").click()
     expect(page.get_by_text(re.compile("Added 1 row.*1 row with values"))).to_be_visible()
+
+
+def test_answers_do_not_carry_over_to_the_next_file(server, visit, tmp_path):
+    page = visit(server)
+    button(page, "Upload a file").first.click()
+    choose_file(page, tmp_path / "first.csv", "id,day\n1,03/04/2026\n")
+    button(page, "Day, month, year").click()
+    expect(button(page, "Upload")).to_be_enabled()
+    choose_file(page, tmp_path / "second.csv", "id,day\n1,05/06/2026\n")
+    expect(page.get_by_role("dialog")).to_contain_text("is ambiguous")
+    expect(button(page, "Upload")).to_be_disabled()

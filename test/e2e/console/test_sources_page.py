@@ -44,6 +44,9 @@ def test_a_database_is_added_checked_and_copied_again(server, visit, tmp_path):
         tables = server.call("GET", "/api/v1/tables")["tables"]
         assert [table["status"] for table in tables] == ["warning", "ok"]
         button(page, "Resync db.orders").click()
+        expect(page.get_by_role("table", name="Tables to replace").locator("td")).to_have_text(
+            [re.compile("db.orders$"), re.compile("3$"), re.compile("2$")]
+        )
         button(page, "Resync").click()
         wait_until(lambda: server.read("db.orders").num_rows == 2)
         expect(source).to_contain_text(re.compile("Running.*2 of 2"))
