@@ -1,4 +1,4 @@
-"""The merge rules of docs/reference/keyed-tables.md on plain dictionaries, and random changes to try."""
+"""The rules of docs/reference/keyed-tables.md on dictionaries, and random changes to try."""
 
 import operator
 import random
