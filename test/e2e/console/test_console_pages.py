@@ -296,7 +296,7 @@ def test_a_kafka_source_is_added_paused_and_removed(server, visit, tmp_path_fact
 
 
 @pytest.mark.slow
-def test_tables_beyond_the_overview_are_found(server, visit):
+def test_tables_beyond_the_overview_are_found(server, visit, tmp_path):
     for number in range(205):
         server.post_rows(f"db.deep.t{number}", [{"id": number}])
     listed = {table["name"] for table in server.call("GET", "/api/v1/overview")["tables"]}
@@ -309,6 +309,9 @@ def test_tables_beyond_the_overview_are_found(server, visit):
 
     page.get_by_role("link", name="Overview").click()
     page.get_by_role("button", name="Upload a file").click()
+    file = tmp_path / "t.csv"
+    file.write_text("id\n1\n")
+    page.locator("input[type=file]").set_input_files(file)
     page.get_by_role("dialog").get_by_label("Table", exact=True).fill(left_out)
     expect(page.get_by_text("This table exists")).to_be_visible()
 

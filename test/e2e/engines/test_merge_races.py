@@ -62,11 +62,13 @@ class Track:
 
 
 def run_unless_refused(session, statement):
-    """Spark fails a MERGE that finds its key in a newer file. Nothing else may fail."""
+    """Spark fails a MERGE that finds its key in a newer file, or whose table changes while it is
+    planned. Nothing else may fail."""
+    reasons = ("Found conflicting files", "the table has been concurrently modified")
     try:
         session.rows(statement)
     except SparkError as error:
-        if "MERGE" not in statement or "Found conflicting files" not in str(error):
+        if "MERGE" not in statement or not any(reason in str(error) for reason in reasons):
             raise
 
 

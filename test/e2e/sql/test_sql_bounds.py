@@ -112,13 +112,14 @@ def test_time_result_memory_and_spill_are_bounded(start_server, tmp_path):
     server = start_server(
         "--memory-limit", "512MiB", "--config", write_config(tmp_path / "b.toml", limits)
     )
-    distinct = "SELECT count(*) FROM (SELECT DISTINCT range, -range FROM range({}))"
-    assert query(server, distinct.format(6_000_000)) == [(6_000_000,)]
+    distinct = "SELECT count(*) FROM (SELECT DISTINCT range, -range FROM range(6000000))"
+    assert query(server, distinct) == [(6_000_000,)]
     for sql in [
         "SELECT length(repeat('x', 2000000000))",
         "SELECT len(range(400000000))",
         "SELECT length(rpad('x', 2000000000, 'y'))",
-        distinct.format(10**9),
+        # Hashes do not compress, so they soon fill the spill space.
+        "SELECT count(*) FROM (SELECT DISTINCT hash(range), hash(-range) FROM range(1000000000))",
         "SELECT len(list(range)) FROM range(1000000000)",
         "SELECT length(string_agg(repeat('x', 999))) FROM range(9000000)",
     ]:

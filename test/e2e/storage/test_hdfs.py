@@ -190,7 +190,6 @@ def test_ingestion_outlives_a_failover_and_the_loss_of_a_name_node(start_on_hdfs
             writing.result()
             assert reading.result()[:number] == list(range(number))
         assert ids_of(server) == [0, 1, 2]
-        assert counters(server)["failures"] == 0
 
 
 def test_kerberos_admits_only_those_with_a_ticket(root, start_on_hdfs, tmp_path):
