@@ -85,7 +85,6 @@ std::unique_ptr<duckdb::DuckDB> OpenSandbox(const Limits& limits) {
   config.options.maximum_memory = limits.memory_bytes;
   config.options.maximum_threads = CoreCount();
   config.options.temporary_directory = limits.spill_directory;
-  config.options.maximum_swap_space = limits.spill_bytes;
   for (const char* setting : {"autoinstall_known_extensions", "autoload_known_extensions",
                               "allow_persistent_secrets", "preserve_insertion_order"})
     config.SetOptionByName(setting, false);
@@ -97,6 +96,8 @@ std::unique_ptr<duckdb::DuckDB> OpenSandbox(const Limits& limits) {
   const auto run = [&](const std::string& sql) {
     if (const auto result = connection.Query(sql); result->HasError()) result->ThrowError();
   };
+  // DuckDB ignores this limit in the configuration that it starts with.
+  run(fmt::format("SET max_temp_directory_size = '{}B'", limits.spill_bytes));
   run(fmt::format("ATTACH '' AS {0} (TYPE {0}, READ_ONLY)", kCatalogName));
   // A listing of columns needs those of DuckDB's own views, which can be bound only now.
   run("FROM duckdb_columns()");

@@ -118,8 +118,8 @@ def test_time_result_memory_and_spill_are_bounded(start_server, tmp_path):
         "SELECT length(repeat('x', 2000000000))",
         "SELECT len(range(400000000))",
         "SELECT length(rpad('x', 2000000000, 'y'))",
-        # Hashes do not compress, so they soon fill the spill space.
-        "SELECT count(*) FROM (SELECT DISTINCT hash(range), hash(-range) FROM range(1000000000))",
+        # Hashes do not compress, so these need over 600 MB of spill space.
+        "SELECT count(*) FROM (SELECT DISTINCT hash(range), hash(-range) FROM range(40000000))",
         "SELECT len(list(range)) FROM range(1000000000)",
         "SELECT length(string_agg(repeat('x', 999))) FROM range(9000000)",
     ]:
