@@ -12,7 +12,7 @@ std::atomic<int64_t> charged_bytes = 0;
 std::atomic<int64_t> max_charged_bytes = INT64_MAX;
 std::atomic<size_t> max_block_bytes = SIZE_MAX;
 
-bool IsSqlThread() {
+[[maybe_unused]] bool IsSqlThread() {
   char name[16] = {};
   prctl(PR_GET_NAME, name);
   return std::string_view(name) == kThreadName;
