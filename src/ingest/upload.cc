@@ -95,11 +95,7 @@ Result<Prepared::Part> Upload::Run(TablePtr table, const decode::BodyFormat& for
   part_.memory = LG_TRY(gateway_.held_rows_.Reserve(expected_bytes, kAdmissionWaitMs));
   part_.job = std::make_unique<WriteJob>(gateway_.env_, gateway_.decode_resources_.cpu,
                                          gateway_.writers_.limit_bytes() / kBulkWriters);
-  LG_TRY(Open(table, format));
-  Status read = Read(std::move(table));
-  LG_TRY(loose_->status());
-  LG_TRY(std::move(read));
-  tally_ = reader_->tally();
+  LG_TRY(ReadBody(std::move(table), format));
 
   reader_.reset();
 
@@ -113,11 +109,7 @@ Result<Prepared::Part> Upload::Run(TablePtr table, const decode::BodyFormat& for
 Result<Json> Upload::Try(TablePtr table, const decode::BodyFormat& format) {
   const bool creates_table = table == nullptr;
   dry_run_.emplace();
-  LG_TRY(Open(table, format));
-  Status read = Read(std::move(table));
-  LG_TRY(loose_->status());
-  LG_TRY(std::move(read));
-  tally_ = reader_->tally();
+  LG_TRY(ReadBody(std::move(table), format));
 
   Json report = dry_run_->Report();
   report["creates-table"] = creates_table && report["rows"] != 0;
@@ -130,7 +122,7 @@ Result<Json> Upload::Try(TablePtr table, const decode::BodyFormat& format) {
   return report;
 }
 
-Status Upload::Open(const TablePtr& table, const decode::BodyFormat& format) {
+Status Upload::ReadBody(TablePtr table, const decode::BodyFormat& format) {
   batches_ = format.batches;
   const decode::BodyFormat whole = LG_TRY(WithDefaults(table, format));
   // The letters are in UTF-8, and have no lines around them.
@@ -140,6 +132,10 @@ Status Upload::Open(const TablePtr& table, const decode::BodyFormat& format) {
   loose_.emplace(gateway_.env_.database, gateway_.widener_, table);
   reader_ = LG_TRY(
       decode::BodyReader::Open(body_, whole, gateway_.decode_resources_, LG_TRY(Policy(table))));
+  Status read = Read(std::move(table));
+  LG_TRY(loose_->status());
+  LG_TRY(std::move(read));
+  tally_ = reader_->tally();
   return {};
 }
 

@@ -34,7 +34,7 @@ class Upload {
   const decode::Tally& tally() const { return tally_; }
 
  private:
-  Status Open(const table::TablePtr& table, const decode::BodyFormat& format);
+  Status ReadBody(table::TablePtr table, const decode::BodyFormat& format);
   // Adds the options of the table, or of its namespace, to the request's.
   Result<decode::BodyFormat> WithDefaults(const table::TablePtr& table, decode::BodyFormat format);
   Result<decode::RowPolicy> Policy(const table::TablePtr& table);
