@@ -132,7 +132,7 @@ def main(argv: list[str]) -> int:
     print(f"All share {os.cpu_count()} cores; DuckDB {duckdb.__version__}; zstd level {ZSTD_LEVEL}")
     with (
         tempfile.TemporaryDirectory(prefix="lakegate-bench-") as folder,
-        Postgres(Path(folder) / "postgres", {"max_connections": "300"}) as postgres,
+        Postgres(Path(folder) / "postgres") as postgres,
     ):
         for writers in options.only:
             report(Path(folder), postgres, writers, options.seconds)

@@ -55,6 +55,8 @@ class Postgres:
             "listen_addresses": "127.0.0.1",
             "port": str(self.port),
             "unix_socket_directories": "",
+            # Clusters share a server, and six busy nodes would exceed the default of 100.
+            "max_connections": "300",
             **(settings or {}),
         }
         self._primary = standby_of
