@@ -5,6 +5,7 @@
 #include "iceberg/table_metadata.h"
 #include "iceberg/table_syntax.h"
 #include "table/bounds.h"
+#include "table/retypes.h"
 #include "table/settings.h"
 
 namespace lakegate::catalog {
@@ -42,7 +43,7 @@ Status TableDefaults::Check(std::string_view key, const std::string& value) {
   if (name == kPartitionBy)
     return WithContext(iceberg::ParseTerms(value), context).transform([](const auto&) {});
   if (name == table::kRewritingProperty || table::ReachesOutside(name) ||
-      name == "lakegate.schema.retyped" || name.starts_with("lakegate.import."))
+      name == table::kRetypedProperty || name.starts_with("lakegate.import."))
     return Invalid("{} cannot be shared among tables", context);
   if (name == "format-version" && value != "1" && value != "2" && value != "3")
     return Invalid("{} must be 1, 2 or 3", context);

@@ -7,6 +7,7 @@
 #include "keyed/change_format.h"
 #include "state/producers.h"
 #include "table/followed.h"
+#include "table/retypes.h"
 
 namespace lakegate::ingest {
 namespace {
@@ -91,13 +92,13 @@ Result<Prepared::Part> Gateway::PrepareLetters(const catalog::TableName& name,
 }
 
 bool Gateway::FollowRetypes(std::span<Prepared> prepared) {
-  constexpr std::string_view kRetyped = "lakegate.schema.retyped";
   bool any = false;
   for (Prepared& one : prepared) {
     if (!one.table() || keyed::IsKeyed(one.table()->metadata)) continue;
     const Result<TablePtr> now = committer_.Outline(one.table()->id);
     if (!now || keyed::IsKeyed((*now)->metadata) ||
-        (*now)->metadata.Property(kRetyped) == one.table()->metadata.Property(kRetyped))
+        (*now)->metadata.Property(table::kRetypedProperty) ==
+            one.table()->metadata.Property(table::kRetypedProperty))
       continue;
     if (!ConformSlices(one.rows_.submission, (*now)->metadata.schema(), (*now)->epoch, nullptr))
       return false;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "datafile/arrow_schema.h"
 #include "datafile/parquet_reader.h"
+#include "table/retypes.h"
 
 namespace lakegate::optimize {
 namespace {
@@ -12,9 +13,7 @@ namespace {
 using iceberg::DataFile;
 using iceberg::TableMetadata;
 using table::Draft;
-
-// Holds "old::new,old::new", with one colon for a change that did not rewrite the history.
-constexpr const char* kProperty = "lakegate.schema.retyped";
+using table::kRetypedProperty;
 
 // As RetypedFields gives them.
 using Renewals = std::map<int, int>;
@@ -101,7 +100,7 @@ Status CheckNotFromBefore(const TableMetadata& table, const iceberg::Snapshot& s
 std::map<int, int> RetypedFields(const TableMetadata& table, bool only_at_head) {
   std::map<int, int> fields;
   std::set<int> rewritten;
-  const std::vector<std::string> pairs = Split(table.Property(kProperty).value_or(""), ',');
+  const std::vector<std::string> pairs = Split(table.Property(kRetypedProperty).value_or(""), ',');
   // Latest first, so that a new id's own successor is known.
   for (const std::string& pair : std::views::reverse(pairs)) {
     const std::vector<std::string> ids = Split(pair, ':');
@@ -120,7 +119,7 @@ std::map<int, int> RetypedFields(const TableMetadata& table, bool only_at_head) 
 
 void NoteRetypedField(TableMetadata& table, const iceberg::Field& old_field,
                       const iceberg::Field& new_field) {
-  std::string& pairs = table.properties[kProperty];
+  std::string& pairs = table.properties[kRetypedProperty];
   pairs += fmt::format("{}{}::{}", pairs.empty() ? "" : ",", old_field.id, new_field.id);
   if (old_field.type.id != new_field.type.id) return;
   for (const auto& [old_child, new_child] :
@@ -130,7 +129,7 @@ void NoteRetypedField(TableMetadata& table, const iceberg::Field& old_field,
 
 Status ApplyUnlessOutdated(Draft& draft, const std::function<Status(Draft&)>& change) {
   const TableMetadata& table = draft.table();
-  if (!table.properties.contains(kProperty)) return change(draft);
+  if (!table.properties.contains(kRetypedProperty)) return change(draft);
   const auto old_refs = table.refs;
   const std::set<int64_t> earlier = draft.NewSnapshotIds();
   LG_TRY(change(draft));

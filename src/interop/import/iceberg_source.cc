@@ -8,6 +8,7 @@
 #include "interop/import/footer.h"
 #include "scan/task_reader.h"
 #include "table/borrowing.h"
+#include "table/retypes.h"
 
 namespace lakegate::interop::imports {
 namespace {
@@ -104,7 +105,7 @@ StringMap IcebergSource::Properties(bool is_rewritten) const {
   std::erase_if(properties, [&](const auto& property) {
     const std::string& key = property.first;
     // This property keeps a branch from going back to where a column would read as null.
-    if (key == "lakegate.schema.retyped") return is_rewritten;
+    if (key == table::kRetypedProperty) return is_rewritten;
     return std::ranges::contains(kPathProperties, key) || key == "gc.enabled" ||
            (key.starts_with("lakegate.") && !key.starts_with("lakegate.merge.")) ||
            (is_rewritten && key == iceberg::kNameMappingProperty);
