@@ -68,8 +68,20 @@ AuditLog::~AuditLog() {
     LogError("the audit log's last entries are lost: {}", flushed.error().message);
 }
 
-void AuditLog::Count(const Event& event) {
+void AuditLog::Record(const Event& event) {
+  const bool is_frequent = event.outcome == Outcome::kRefused || event.action == "ingest";
+  if (Count(event) && is_frequent) return;
+  // Each caller of a group has counted its event already, so one flush stores them all. The
+  // number of request threads bounds the queue.
+  recorders_.Run(event, {.group_size = SIZE_MAX, .waiting = SIZE_MAX}, [this](auto /*group*/) {
+    if (const Status stored = Flush(); !stored)
+      LogWarning("the audit log is behind: {}", stored.error().message);
+  });
+}
+
+bool AuditLog::Count(const Event& event) {
   const bool is_refusal = event.outcome == Outcome::kRefused;
+  bool is_stored = true;
   for (std::string_view subject : event.subjects) {
     std::string_view detail = event.detail;
     std::string key = KeyOf(event, subject, detail);
@@ -83,6 +95,7 @@ void AuditLog::Count(const Event& event) {
       key = KeyOf(event, subject, detail);
       found = tallies_.find(key);
     }
+    is_stored = is_stored && found != tallies_.end() && found->second.stored_requests > 0;
     if (found != tallies_.end()) {
       ++found->second.entry.requests;
       continue;
@@ -90,6 +103,7 @@ void AuditLog::Count(const Event& event) {
     tallies_.emplace(std::move(key), Tally{NewEntry(event, subject, detail, clock_.NowMs())});
     if (is_refusal) ++refusals_[event.principal];
   }
+  return is_stored;
 }
 
 Status AuditLog::Flush() {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/group_queue.h"
 #include "state/audit.h"
 
 namespace lakegate::access {
@@ -26,7 +27,7 @@ struct Event {
 // Stores the event in the transaction of the change itself, so that neither exists alone.
 state::Step Recording(const Event& event, int64_t now_ms);
 
-// Takes the events that are too frequent for a transaction each, and forgets old entries.
+// Takes the events that have no transaction to be stored in, and forgets old entries.
 // Thread-safe.
 class AuditLog {
  public:
@@ -34,11 +35,10 @@ class AuditLog {
   // Stores the events that have been counted.
   ~AuditLog();
 
-  // Touches only memory. Events that are alike within a minute share an entry, which is stored
-  // every second.
-  void Count(const Event& event);
-  // Stores the events that have been counted. After a failure the next call stores them.
-  Status Flush();
+  // Returns once the log holds the event. Events that are alike within a minute share an entry. A
+  // repeated ingestion or refusal only raises the count in memory, which is stored every second.
+  // If the state is unreachable, the event is stored when it is back.
+  void Record(const Event& event);
 
   Result<std::vector<state::AuditEntry>> List(const state::AuditQuery& query);
 
@@ -48,6 +48,10 @@ class AuditLog {
     int64_t stored_requests = 0;
   };
 
+  // Gives whether the event's entries have all been stored before.
+  bool Count(const Event& event);
+  // Stores the events that have been counted. After a failure the next call stores them.
+  Status Flush();
   void Run(const std::stop_token& stop);
 
   state::Database& database_;
@@ -60,6 +64,7 @@ class AuditLog {
   std::map<std::string, Tally> tallies_;
   // How many of the tallies are refusals, by principal.
   std::map<std::string, int> refusals_;
+  GroupQueue<const Event> recorders_;
   std::jthread thread_;
 };
 

@@ -3,7 +3,6 @@
 #include "api/otlp_routes.h"
 #include "api/table_parameter.h"
 #include "api/writers/writer_routes.h"
-#include "base/log.h"
 #include "base/text.h"
 #include "sources/otlp/logs.h"
 
@@ -131,13 +130,13 @@ Status Authorize(const Request& request) {
   return request.caller->Require(Level::kRead, scope);
 }
 
-void CountRefusal(access::Authority& authority, const Request& request) {
+void RecordRefusal(access::Authority& authority, const Request& request) {
   access::Event event = EventOf(request);
   event.outcome = Outcome::kRefused;
   // A path may hold anything, even a token that was pasted in the wrong place.
   event.detail.clear();
   if (event.subjects.empty()) event.subjects.emplace_back();
-  authority.audit().Count(event);
+  authority.audit().Record(event);
 }
 
 }  // namespace
@@ -189,7 +188,7 @@ Middleware CheckAccess(access::Authority& authority) {
         is_for_nodes ? Fail(ErrorKind::kForbidden, "only Lakegate's own nodes may call this")
                      : Authorize(request);
     if (allowed) return next(request);
-    if (allowed.error().kind == ErrorKind::kForbidden) CountRefusal(authority, request);
+    if (allowed.error().kind == ErrorKind::kForbidden) RecordRefusal(authority, request);
     return ErrorResponse(allowed.error());
   };
 }
@@ -198,7 +197,7 @@ Middleware AuditChanges(access::Authority& authority) {
   return [&authority](Request& request, const Next& next) -> Response {
     Response response = next(request);
     if (request.caller->name().empty()) return response;
-    if (response.status == 403) CountRefusal(authority, request);
+    if (response.status == 403) RecordRefusal(authority, request);
     const bool may_have_changed = response.status / 100 == 2 || response.status == 500;
     const std::string_view pattern = request.route->pattern;
     const bool only_reads = request.route->method == "GET" || pattern == "/api/v1/sql" ||
@@ -208,17 +207,7 @@ Middleware AuditChanges(access::Authority& authority) {
 
     access::Event event = EventOf(request);
     if (response.status == 500) event.outcome = Outcome::kUnknown;
-    authority.audit().Count(event);
-    const Need need = request.route->need;
-    constexpr std::string_view kRare[] = {"maintain",     "delete-consumer", "rollback",
-                                          "tag",          "clone-table",     "create-namespace",
-                                          "create-table", "rename-table"};
-    if (need != Need::kAdmin && need != Need::kServerAdmin &&
-        !std::ranges::contains(kRare, event.action))
-      return response;
-    // These events are rare and important enough to be stored before the reply.
-    if (const Status stored = authority.audit().Flush(); !stored)
-      LogWarning("the audit log is behind: {}", stored.error().message);
+    authority.audit().Record(event);
     return response;
   };
 }

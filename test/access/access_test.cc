@@ -124,6 +124,37 @@ TEST_F(Tokens, ARefusedChangeQuotesNoTokenAndIsNotAudited) {
   EXPECT_EQ(Must(authority->audit().List({.limit = 10})).size(), 1U);
 }
 
+TEST_F(Tokens, AnEventIsStoredWhenItsRecordingReturns) {
+  // The log's own listing would flush first.
+  const auto stored = [&](const char* action) {
+    const auto entries = Must(database->Read(
+        [&](state::Sql& sql) { return ListAuditEntries(sql, {.action = action, .limit = 100}); }));
+    int64_t requests = 0;
+    for (const state::AuditEntry& entry : entries) requests += entry.requests;
+    return requests;
+  };
+  for (int round = 1; round <= 3; ++round) {
+    const std::string table = fmt::format("db.t{}", round);
+    authority->audit().Record({"ann", "ingest", {table}});
+    EXPECT_EQ(stored("ingest"), round);
+    authority->audit().Record({"ann", "scan", {table}, "", Outcome::kRefused});
+    EXPECT_EQ(stored("scan"), round);
+    authority->audit().Record({"ann", "move-consumer", {"db.t"}});
+    EXPECT_EQ(stored("move-consumer"), round);
+  }
+  {
+    std::vector<std::jthread> callers;
+    callers.reserve(16);
+    for (int i = 0; i < 16; ++i) {
+      callers.emplace_back([&] {
+        authority->audit().Record({"ann", "ingest", {"db.shared"}});
+        EXPECT_GT(stored("ingest"), 3);
+      });
+    }
+  }
+  EXPECT_EQ(Must(authority->audit().List({.subject = "db.shared", .limit = 9})).at(0).requests, 16);
+}
+
 TEST_F(Tokens, RevocationsOutlastARestoreOfTheState) {
   const std::string ann = AddPrincipal("ann");
   const std::string bob = AddPrincipal("bob");

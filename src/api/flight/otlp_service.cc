@@ -59,7 +59,7 @@ class OtlpService final : public grpc::Service {
         LG_TRY(sources::otlp::TableOf(MetadataOf(call, sources::otlp::kTableHeader)));
     const auto audit = [&](access::Outcome outcome) {
       if (authority_.is_on())
-        authority_.audit().Count(
+        authority_.audit().Record(
             {caller.name(), "ingest", {access::ScopeText(table)}, "otlp", outcome});
     };
     if (Status allowed = caller.Require(access::Level::kWrite, table); !allowed) {

@@ -33,15 +33,15 @@ class Pass {
 
   Status Require(access::Level level, const catalog::TableName& table) const {
     Status allowed = caller_->Require(level, table);
-    if (!allowed) Count(caller_->name(), table, access::Outcome::kRefused);
+    if (!allowed) Record(caller_->name(), table, access::Outcome::kRefused);
     return allowed;
   }
 
   // Adds to the audit log. Callable from any thread.
-  void Count(const std::string& principal, const catalog::TableName& table,
-             access::Outcome outcome) const {
+  void Record(const std::string& principal, const catalog::TableName& table,
+              access::Outcome outcome) const {
     if (!authority_.is_on()) return;
-    authority_.audit().Count({principal, action_, {access::ScopeText(table)}, "flight", outcome});
+    authority_.audit().Record({principal, action_, {access::ScopeText(table)}, "flight", outcome});
   }
 
  private:

@@ -213,7 +213,7 @@ Status Put(server::Lake& lake, MemoryBudget& memory, ReceiveBudget& receiving,
       lake.gateway(), memory, {request.table, options.terms, options.source, request.options},
       LG_TRY(FromArrow(reader.GetSchema(), ErrorKind::kInvalid)),
       [&](int64_t sequence, const Result<ingest::Acknowledgement>& accepted) {
-        if (accepted) pass.Count(principal, request.table, access::Outcome::kDone);
+        if (accepted) pass.Record(principal, request.table, access::Outcome::kDone);
         // The call cannot end while it waits for a batch, and its client may be waiting for this.
         accepted ? replies.Acknowledge(sequence, *accepted)
                  : replies.End(ErrorReply(accepted.error()));

@@ -91,8 +91,16 @@ def test_entries_go_after_their_retention(admin):
     wait_until(lambda: not entries(admin))
 
 
-def test_a_task_that_may_delete_is_logged_before_its_reply(admin):
-    admin.post_rows("db.t", [{"id": 1}])
-    admin.call("POST", "/api/v1/tables/db.t/maintenance/expire-snapshots?retain-last=1")
+def test_an_entry_is_stored_before_its_reply(admin):
+    user = principal(admin, "user", "write", "db.t")
+    user.post_rows("db.t", [{"id": 1}])
+    assert user.post("db.other", "{}").status == 403
     admin.restart()
-    assert len(admin.call("GET", "/api/v1/audit?action=maintain")["entries"]) == 1
+    assert [entry[2:] for entry in told(admin, principal="user", action="ingest")] == [
+        ("db.t", "", "done"),
+        ("db.other", "", "refused"),
+    ]
+    for _ in range(2):
+        admin.call("POST", "/api/v1/tables/db.t/maintenance/expire-snapshots?retain-last=1")
+    admin.restart()
+    assert [entry["requests"] for entry in entries(admin, action="maintain")] == [2]
