@@ -70,12 +70,12 @@ AuditLog::~AuditLog() {
 
 void AuditLog::Record(const Event& event) {
   const bool is_frequent = event.outcome == Outcome::kRefused || event.action == "ingest";
-  if (Count(event) && is_frequent) return;
+  if (event.subjects.empty() || (Count(event) && is_frequent) || is_behind_) return;
   // Each caller of a group has counted its event already, so one flush stores them all. The
   // number of request threads bounds the queue.
   recorders_.Run(event, {.group_size = SIZE_MAX, .waiting = SIZE_MAX}, [this](auto /*group*/) {
-    if (const Status stored = Flush(); !stored)
-      LogWarning("the audit log is behind: {}", stored.error().message);
+    // The log's own thread retries, and reports a failure that lasts.
+    if (!is_behind_ && !Flush()) is_behind_ = true;
   });
 }
 
@@ -154,6 +154,7 @@ void AuditLog::Run(const std::stop_token& stop) {
   bool has_more = false;
   for (int64_t tick = 0; !stop.stop_requested(); ++tick) {
     Status status = Flush();
+    is_behind_ = !status;
     if (status && (has_more || tick % kTicksPerSweep == 0)) {
       const int64_t cutoff_ms = clock_.NowMs() - retention_ms_;
       const auto forget = [&](state::Sql& sql) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -37,7 +38,7 @@ class AuditLog {
 
   // Returns once the log holds the event. Events that are alike within a minute share an entry. A
   // repeated ingestion or refusal only raises the count in memory, which is stored every second.
-  // If the state is unreachable, the event is stored when it is back.
+  // While the state takes no writes, events wait in memory. An event without subjects is ignored.
   void Record(const Event& event);
 
   Result<std::vector<state::AuditEntry>> List(const state::AuditQuery& query);
@@ -65,6 +66,9 @@ class AuditLog {
   // How many of the tallies are refusals, by principal.
   std::map<std::string, int> refusals_;
   GroupQueue<const Event> recorders_;
+  // Set from a failed flush until the thread has caught up. Meanwhile no caller waits for the
+  // state.
+  std::atomic<bool> is_behind_ = false;
   std::jthread thread_;
 };
 

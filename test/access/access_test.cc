@@ -4,6 +4,7 @@
 #include "access/principals.h"
 #include "access/secret_key.h"
 #include "catalog/test_catalog.h"
+#include "support/faulty_database.h"
 
 namespace lakegate::access {
 namespace {
@@ -153,6 +154,33 @@ TEST_F(Tokens, AnEventIsStoredWhenItsRecordingReturns) {
     }
   }
   EXPECT_EQ(Must(authority->audit().List({.subject = "db.shared", .limit = 9})).at(0).requests, 16);
+}
+
+TEST_F(Tokens, NeitherAReadNorARequestDuringAnOutageWaitsForTheAuditLog) {
+  std::atomic<bool> is_down = false;
+  int writes = 0;  // Those of this thread, and not of the log's own.
+  FaultyDatabase faulty(
+      Must(state::OpenSqlite(folder.path() + "/faulty")),
+      [&, caller = std::this_thread::get_id()](std::string_view operation, bool write) -> Status {
+        if (!write || operation != "begin") return {};
+        if (std::this_thread::get_id() == caller) ++writes;
+        return is_down ? Fail(kUnavailable, "down") : Status();
+      });
+  AuditLog log(faulty, clock, kDayMs);
+  log.Record({"ann", "ingest", {"db.t"}});
+  writes = 0;
+  for (int i = 0; i < 50; ++i) {
+    log.Record({"ann", "ingest", {"db.t"}});
+    log.Record({"ann", "sign", {}});
+  }
+  EXPECT_EQ(writes, 0);
+
+  is_down = true;
+  for (int i = 0; i < 50; ++i) log.Record({"ann", "take-lock", {"db.*"}});
+  // A flush of the log's thread that ended just before the outage may allow a second attempt.
+  EXPECT_LE(writes, 2);
+  is_down = false;
+  EXPECT_EQ(Must(log.List({.action = "take-lock", .limit = 9})).at(0).requests, 50);
 }
 
 TEST_F(Tokens, RevocationsOutlastARestoreOfTheState) {
