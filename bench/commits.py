@@ -34,6 +34,7 @@ WRITERS_OF = {
 SAME_RATE_RATIO = 0.9
 # Each writer is a process that parses every snapshot, so more would measure only Python.
 PYICEBERG_WRITERS_MAX = 20
+MANY_SNAPSHOTS = 1000
 JVM_WARM_UP_S = 10
 REPLY_TARGET_KB = 150
 WRITTEN_TARGET_KB = 100
@@ -50,7 +51,7 @@ SIDES = {
     "paimon-alone": "Paimon's own catalog",
     "native": "Lakegate, native",
     "pyiceberg": "Lakegate, PyIceberg",
-    "pyiceberg-default": "  with default retention",
+    "pyiceberg-long": f"  with {MANY_SNAPSHOTS:,} snapshots",
 }
 
 METHOD = f"""\
@@ -198,8 +199,8 @@ def main(argv: list[str]) -> int:
         "paimon": partial(other_formats.through_lakegate, format="paimon"),
         "paimon-alone": other_formats.paimon_alone,
         "native": lakegate.native,
-        "pyiceberg": partial(lakegate.pyiceberg, default_retention=False),
-        "pyiceberg-default": partial(lakegate.pyiceberg, default_retention=True),
+        "pyiceberg": lakegate.pyiceberg,
+        "pyiceberg-long": partial(lakegate.pyiceberg, snapshots=MANY_SNAPSHOTS),
     }
     print(textwrap.fill(METHOD, 92), end="\n\n", flush=True)
     for side in ("java", "insert", "jdbc"):

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bench.commit_sides.lakegate import KEEP_FEW, serving
+from bench.commit_sides.lakegate import keeping, serving
 from bench.commit_sides.measure import SNAPSHOTS_KEPT, Cell, Commit, Run, folder_bytes
 from harness import jvm
 
@@ -80,7 +80,7 @@ def _through_lakegate(cell: Cell, table: dict[str, str], summary: dict[str, str]
             "rest.client.max-connections": connections,
             "rest.client.connections-per-route": connections,
         }
-        return _run(cell, server.warehouse, catalog, KEEP_FEW | table, summary)
+        return _run(cell, server.warehouse, catalog, keeping(SNAPSHOTS_KEPT) | table, summary)
 
 
 def through_lakegate(cell: Cell) -> Run:

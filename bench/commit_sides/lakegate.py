@@ -15,13 +15,12 @@ from harness.native_commits import append_natively
 from harness.pyiceberg_writers import Job, run_writers
 from harness.server import Server
 
-KEEP_FEW = {
-    "lakegate.snapshots.target": str(SNAPSHOTS_KEPT),
-    "lakegate.snapshots.max": str(SNAPSHOTS_KEPT),
-}
-# What a busy table holds with the default settings.
-DEFAULT_SNAPSHOTS = 1000
 FILLING_WRITERS = 50
+
+
+def keeping(snapshots: int) -> dict[str, str]:
+    """The properties of a table that holds this many snapshots, and folds none."""
+    return dict.fromkeys(("lakegate.snapshots.target", "lakegate.snapshots.max"), str(snapshots))
 
 
 def serving(cell: Cell) -> Server:
@@ -41,11 +40,9 @@ def create_table(server: Server, name: str, properties: dict[str, str]) -> Table
     )
 
 
-def _run(
-    cell: Cell, properties: dict[str, str], snapshots: int, write: Callable[[Server], list[Commit]]
-) -> Run:
+def _run(cell: Cell, snapshots: int, write: Callable[[Server], list[Commit]]) -> Run:
     with serving(cell) as server:
-        table = create_table(server, "db.t", properties | {"commit.retry.num-retries": "0"})
+        table = create_table(server, "db.t", keeping(snapshots) | {"commit.retry.num-retries": "0"})
         append_natively(server, "db.t", FILLING_WRITERS, commits=snapshots)
         folder = local_path(table.location()) / "metadata"
         bytes_before = folder_bytes(folder)
@@ -65,10 +62,10 @@ def native(cell: Cell) -> Run:
         spans = append_natively(server, "db.t", cell.writers, seconds=cell.seconds)
         return [Commit(*span) for span in spans]
 
-    return _run(cell, KEEP_FEW, SNAPSHOTS_KEPT, write)
+    return _run(cell, SNAPSHOTS_KEPT, write)
 
 
-def pyiceberg(cell: Cell, default_retention: bool) -> Run:
+def pyiceberg(cell: Cell, snapshots: int = SNAPSHOTS_KEPT) -> Run:
     def write(server: Server) -> list[Commit]:
         commits = []
         for writer in run_writers(Job(server.url, "db.t", cell.writers, seconds=cell.seconds)):
@@ -76,5 +73,4 @@ def pyiceberg(cell: Cell, default_retention: bool) -> Run:
             commits += [Commit(0, 0, failure) for failure in writer.failures]
         return commits
 
-    retention = ({}, DEFAULT_SNAPSHOTS) if default_retention else (KEEP_FEW, SNAPSHOTS_KEPT)
-    return replace(_run(cell, *retention, write), count_whole_run=True)
+    return replace(_run(cell, snapshots, write), count_whole_run=True)
