@@ -104,8 +104,9 @@ def test_any_sequence_of_objects_lands_and_reads_back(server, catalog, retype_be
             rows = [{"id": len(sent) + i} | random_object(rng, 3) for i in range(rng.randint(1, 4))]
             server.post_rows(name, rows)
             sent += rows
-        by_duckdb = duck.execute(f"FROM lake.{name}").to_arrow_table()
-        for table in (server.read(name), by_duckdb):
+        # PyIceberg's load publishes the rows, since DuckDB reads a table as of its query's start.
+        by_pyiceberg = server.read(name)
+        for table in (by_pyiceberg, duck.execute(f"FROM lake.{name}").to_arrow_table()):
             rows = sorted(table.to_pylist(), key=lambda row: row["id"])
             for original, row in zip(sent, rows, strict=True):
                 places = [row, row.get("_rescued")]
