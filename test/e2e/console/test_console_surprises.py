@@ -1,9 +1,11 @@
 """The console does no more than it showed, and says only what is so."""
 
+import os
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from functools import partial
+from pathlib import Path
 
 from harness.browser import Error, expect
 from harness.console import ADMIN, button, sign_in, start_guarded
@@ -185,15 +187,27 @@ def test_rows_and_backlog_agree_after_a_publish(server, visit):
 
 
 def test_snapshots_and_orphans_are_removed_from_their_dialogs(server, visit):
-    create_by_day(server, "lakegate.maintenance=off")
+    rules = ["lakegate.snapshots.target=1", "lakegate.snapshots.min-age=0s"]
+    create_by_day(server, "lakegate.maintenance=off", *rules)
+    for day in range(3):
+        add_days(server, [day])
+        table = server.catalog().load_table("db.t")
+    assert len(table.snapshots()) == 3
+    folder = Path(table.location().removeprefix("file://")) / "metadata"
+    old, young = folder / "old", folder / "young"
+    for orphan in (old, young):
+        orphan.write_text("x")
+    os.utime(old, (0, 0))
+
     page = visit(server, "#/tables/db.t/maintenance")
-    tasks = ["expire-snapshots", "remove-orphans"]
-    for task in tasks:
+    for task, shown in [("expire-snapshots", "Snapshots2"), ("remove-orphans", "Orphans1")]:
         button(page, f"Run {task}").click()
+        expect(page.get_by_role("dialog")).to_contain_text(shown)
         button(page, "Run now").click()
         expect(page.get_by_text(f"{task.replace('-', ' ')} is done")).to_be_visible()
-    jobs = server.call("GET", table_path("db.t", "/jobs"))["jobs"]
-    assert sorted((job["task"], job["status"]) for job in jobs) == [(t, "done") for t in tasks]
+    assert len(table.refresh().snapshots()) == 1
+    assert (old.exists(), young.exists()) == (False, True)
+    assert server.read("db.t").num_rows == 3
 
 
 def test_a_writer_is_offered_only_what_the_rules_would_do(start_server, visit, tmp_path):
