@@ -1,14 +1,14 @@
 """The console does no more than it showed, and says only what is so."""
 
-import os
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from functools import partial
-from pathlib import Path
 
+from harness.audit import local_path
 from harness.browser import Error, expect
 from harness.console import ADMIN, button, sign_in, start_guarded
+from harness.maintenance import age
 from harness.server import table_path
 from harness.waiting import wait_until
 
@@ -193,18 +193,21 @@ def test_snapshots_and_orphans_are_removed_from_their_dialogs(server, visit):
         add_days(server, [day])
         table = server.catalog().load_table("db.t")
     assert len(table.snapshots()) == 3
-    folder = Path(table.location().removeprefix("file://")) / "metadata"
+    folder = local_path(table.location()) / "metadata"
     old, young = folder / "old", folder / "young"
     for orphan in (old, young):
         orphan.write_text("x")
-    os.utime(old, (0, 0))
+    age(old)
 
     page = visit(server, "#/tables/db.t/maintenance")
-    for task, shown in [("expire-snapshots", "Snapshots2"), ("remove-orphans", "Orphans1")]:
+    tasks = {"expire-snapshots": "Snapshots2", "remove-orphans": "Orphans1"}
+    for task, shown in tasks.items():
         button(page, f"Run {task}").click()
         expect(page.get_by_role("dialog")).to_contain_text(shown)
         button(page, "Run now").click()
         expect(page.get_by_text(f"{task.replace('-', ' ')} is done")).to_be_visible()
+    jobs = server.call("GET", table_path("db.t", "/jobs"))["jobs"]
+    assert sorted((job["task"], job["status"]) for job in jobs) == [(t, "done") for t in tasks]
     assert len(table.refresh().snapshots()) == 1
     assert (old.exists(), young.exists()) == (False, True)
     assert server.read("db.t").num_rows == 3

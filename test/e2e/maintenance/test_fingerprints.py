@@ -1,9 +1,9 @@
 """A task that is given its dry run's fingerprint removes that, or nothing."""
 
-import os
-
 import pytest
 
+from harness.audit import local_path
+from harness.maintenance import age
 from harness.server import table_path
 
 
@@ -13,10 +13,9 @@ def add_day(server, day):
 
 def add_orphan(server, day):
     folder = server.call("GET", "/v1/namespaces/db/tables/t")["metadata"]["location"]
-    path = f"{folder.removeprefix('file://')}/metadata/orphan-{day}"
-    with open(path, "w") as file:
-        file.write("x")
-    os.utime(path, (0, 0))
+    path = local_path(folder) / "metadata" / f"orphan-{day}"
+    path.write_text("x")
+    age(path)
 
 
 @pytest.mark.parametrize(
