@@ -34,7 +34,8 @@ READER_PAUSE_S = 4
 COMMIT_LOG_LENGTH = 20_000
 # The commit log takes longer than a short run to fill, so it is held to its own bound.
 STATE_QUERY = (
-    "SELECT (SELECT COUNT(*) FROM commit_log WHERE snapshot <> ''), SUM(pgsize) FROM dbstat"
+    "SELECT (SELECT COUNT(*) FROM commit_log WHERE snapshot <> ''),"
+    " (SELECT MAX(position) FROM commit_log), SUM(pgsize) FROM dbstat"
     " WHERE name NOT LIKE '%commit_log%'"
 )
 # Shares of the run. No kill falls into the calm stretch, so that a leak of memory has time to show.
@@ -118,9 +119,10 @@ def measure(server):
     description = server.describe(TABLE)
     folder = local_path(description["location"])
     with open_state(server) as state:
-        logged, state_bytes = state.execute(STATE_QUERY).fetchone()
+        logged, commits, state_bytes = state.execute(STATE_QUERY).fetchone()
     assert logged <= COMMIT_LOG_LENGTH
     return {
+        "commits": commits,
         "live files": description["data-files"],
         "files on disk": len(sizes_in(folder)),
         "snapshots": description["snapshots"],
@@ -132,6 +134,12 @@ def measure(server):
 
 def median_of(samples, name, window):
     return statistics.median(s[name] for share, s in samples if window[0] <= share < window[1])
+
+
+def commits_per_second(samples, window):
+    inside = [(share, s["commits"]) for share, s in samples if window[0] <= share < window[1]]
+    (start, first), (end, last) = inside[0], inside[-1]
+    return (last - first) / ((end - start) * SECONDS)
 
 
 @pytest.mark.slow
@@ -171,10 +179,16 @@ def test_a_busy_table_stays_exact_and_levels_off(start_server):
 
     appends = sum(engine.result() for engine in engines)
     print(f"{acknowledged} requests, {appends} appends, {reader.result()} reads, {kills} kills")
-    levels = {}
-    for name in samples[0][1]:
-        early = (0.6, 0.75) if name == "memory bytes" else EARLY
-        levels[name] = median_of(samples, name, early), median_of(samples, name, LATE)
-        print(f"{name}: {levels[name][0]:,.0f} earlier, {levels[name][1]:,.0f} at the end")
-    # What grew steadily would double between the windows; memory, since the last kill.
-    assert {name: pair for name, pair in levels.items() if pair[1] > 1.5 * pair[0]} == {}
+    # Retention keeps the last seconds' snapshots and files, so their number follows the rate of
+    # commits. The kills slow the early window, and other tests may slow either window.
+    faster = max(1, commits_per_second(samples, LATE) / commits_per_second(samples, EARLY))
+    print(f"{faster:.2f} times the rate of commits allowed for")
+    grown = []
+    for name in sorted(samples[0][1].keys() - {"commits"}):
+        window, scale = ((0.6, 0.75), 1) if name == "memory bytes" else (EARLY, faster)
+        early, late = median_of(samples, name, window), median_of(samples, name, LATE)
+        print(f"{name}: {early:,.0f} earlier, {late:,.0f} at the end")
+        # What grew steadily would double between the windows; memory, since the last kill.
+        if late > 1.5 * scale * early:
+            grown.append(name)
+    assert grown == []
